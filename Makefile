@@ -1,0 +1,40 @@
+# Every target does its own set-up. Only Python 3.11+, make and git are needed.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt
+
+.PHONY: demo test test-live lint pin
+
+demo: $(VENV)/.product
+	@$(BIN)/pipegauge demo
+
+test: $(VENV)/.development
+	@sh scripts/install-servers.sh
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-live: $(VENV)/.development
+	@sh scripts/install-live.sh $(BIN)/uv
+	$(BIN)/pytest -q -m live
+
+lint: $(VENV)/.development
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+pin: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --group dev \
+		--no-header --no-annotate pyproject.toml -o constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+
+$(VENV)/.product: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.development: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[all]' --group dev
+	@touch $@

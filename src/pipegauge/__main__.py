@@ -1,0 +1,3 @@
+from pipegauge._cli import main
+
+main()

@@ -1,0 +1,51 @@
+"""The command line. Commands import their jobs when they run, so that `--help` is quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from pipegauge._cli import doctor, explain, incidents, judge, run, serve, simulate, start, watch
+from pipegauge._model.errors import PipegaugeError
+from pipegauge._version import __version__
+
+app = typer.Typer(
+    help="A watchdog for ETL pipelines. Start with `pipegauge check runs.csv` or `pipegauge demo`.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in (judge, explain, run, incidents, doctor, serve, watch, simulate, start):
+    app.add_typer(module.app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"pipegauge {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="pipegauge")
+    except (PipegaugeError, OSError) as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(2)
+    except Exception as error:  # Python's own status, 1, would read as "anomalies found"
+        if os.environ.get("PIPEGAUGE_DEBUG"):
+            raise
+        kind = type(error).__name__
+        typer.echo(f"error: an unexpected {kind}, which is a bug. PIPEGAUGE_DEBUG=1 shows where.", err=True)
+        sys.exit(2)

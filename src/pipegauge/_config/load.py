@@ -1,0 +1,86 @@
+"""From a file's text to a Config, with errors that name the key."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from pipegauge._config.schema import Config
+from pipegauge._model.errors import ConfigError
+
+DEFAULT_PATH = Path("pipegauge.toml")
+MAX_BYTES = 16 * 2**20
+MAX_DEPTH = 16
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
+
+
+def load_config(path: str | os.PathLike[str] | None = None, **flags: Any) -> Config:
+    """Read `path`, or `pipegauge.toml` if there is one, and lay the flags over it."""
+    if path is None and not DEFAULT_PATH.exists():
+        config = Config()
+    else:
+        file = Path(path or DEFAULT_PATH)
+        config = parse_config(_text_of(file), str(file))
+    with explained(""):
+        return config.overridden(**flags)
+
+
+def parse_config(text: str, origin: str = "The configuration") -> Config:
+    try:
+        tables = tomllib.loads(text)
+    except ValueError as error:
+        hint = " Write a Windows path in 'single quotes'." if "\\" in text else ""
+        raise ConfigError(f"{origin} is not valid TOML: {error}.{hint}") from None
+    except RecursionError:
+        raise ConfigError(f"{origin} is nested more than {MAX_DEPTH} deep.") from None
+    with explained(f"{origin}: "):
+        return Config.model_validate(_expanded(tables, origin, ()))
+
+
+@contextmanager
+def explained(prefix: str) -> Iterator[None]:
+    """Turn a failed validation into a ConfigError with a line for each wrong key."""
+    try:
+        yield
+    except ValidationError as error:
+        lines = []
+        for problem in error.errors()[:10]:
+            key = ".".join(map(str, problem["loc"]))
+            lines.append(prefix + (f"{key}: " if key else "") + problem["msg"].removeprefix("Value error, "))
+        raise ConfigError("\n".join(lines)) from None
+
+
+def _text_of(file: Path) -> str:
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise ConfigError(
+                f"{file} is larger than {MAX_BYTES // 2**20} MB, the limit for a configuration."
+            )
+        return file.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"Cannot read {file}: {error.strerror}. `pipegauge init` writes one.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{file} is not UTF-8, which TOML requires. Save it again as UTF-8.") from None
+
+
+def _expanded(value: Any, origin: str, keys: tuple[str, ...]) -> Any:
+    """Replace `${NAME}` after parsing, so that a variable's value is never read as TOML."""
+    if len(keys) > MAX_DEPTH:
+        raise ConfigError(f"{origin} is nested more than {MAX_DEPTH} deep.")
+    if isinstance(value, dict):
+        return {key: _expanded(item, origin, (*keys, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_expanded(item, origin, (*keys, str(i))) for i, item in enumerate(value)]
+
+    def from_environment(match: re.Match[str]) -> str:
+        escaped, name = match.groups()
+        if not escaped and name not in os.environ:
+            raise ConfigError(f"{origin}: {'.'.join(keys)}: the environment variable {name} is not set.")
+        return match[0][1:] if escaped else os.environ[name]
+
+    return _VARIABLE.sub(from_environment, value) if isinstance(value, str) else value

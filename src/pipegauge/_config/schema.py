@@ -1,0 +1,93 @@
+"""The keys of `pipegauge.toml`."""
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+from pkgutil import resolve_name
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, SecretStr, model_validator
+
+from pipegauge._capture import WATCHES
+from pipegauge._capture.settings import Watch
+from pipegauge._config.server import ServerSettings
+from pipegauge._deliver.settings import AlertSettings, ArchiveSettings, IncidentSettings, RunLogSettings
+from pipegauge._detect.settings import Country, MethodName, PipelineSettings
+from pipegauge._model.settings import Settings, TimeZone, name_pattern, suggestion
+from pipegauge._sources import SOURCES
+from pipegauge._sources.base import Source
+from pipegauge._sources.file_options import FileOptions
+
+
+def _of_its_type(registry: Mapping[str, str], table: Any) -> Any:
+    if not isinstance(table, dict):
+        return table
+    kind = str(table.get("type", ""))
+    if kind not in registry:
+        problem = f"unknown type {kind!r}." if kind else "it needs a `type`."
+        raise ValueError(problem + suggestion(kind, registry))
+    return resolve_name(registry[kind]).model_validate(table)
+
+
+class Config(Settings):
+    store: SecretStr = SecretStr("sqlite:///pipegauge.db")
+    retention_days: int = Field(400, ge=1, le=36_500)
+    timezone: TimeZone = "UTC"
+    country: Country | None = None
+    method: MethodName = "seasonal"
+
+    files: FileOptions = Field(default_factory=FileOptions)
+    sources: dict[str, Annotated[Source, BeforeValidator(partial(_of_its_type, SOURCES))]] = {}
+    pipelines: dict[str, PipelineSettings] = {}
+    archive: ArchiveSettings | None = None
+    run_log: RunLogSettings | None = None
+    alerts: dict[str, AlertSettings] = {}
+    incidents: IncidentSettings = Field(default_factory=IncidentSettings)
+    server: ServerSettings = Field(default_factory=ServerSettings)
+    watches: dict[str, Annotated[Watch, BeforeValidator(partial(_of_its_type, WATCHES))]] = {}
+
+    def settings_for(self, pipeline: str) -> PipelineSettings:
+        """Lay every matching pattern over the defaults, the most specific one last."""
+        patterns = tuple(pattern for pattern in self._patterns if name_pattern(pattern).match(pipeline))
+        if patterns not in self._merged:
+            merged: dict[str, Any] = {
+                "method": self.method,
+                "timezone": self.timezone,
+                "country": self.country,
+            }
+            for pattern in patterns:
+                given = self.pipelines[pattern]
+                for key in given.model_fields_set:
+                    merged[key] = _overlaid(merged.get(key), getattr(given, key))
+            self._merged[patterns] = PipelineSettings.model_construct(**merged)
+        return self._merged[patterns]
+
+    def overridden(self, **given: Any) -> "Config":
+        """Apply flags such as `method` or `sensitivity`, which outrank every pattern. None is not given."""
+        flags = PipelineSettings.model_validate({k: v for k, v in given.items() if v is not None})
+        values = {key: getattr(flags, key) for key in flags.model_fields_set}
+        tables = {"*": PipelineSettings(), **self.pipelines}
+        kept = {key: getattr(self, key) for key in Config.model_fields}
+        kept["pipelines"] = {pattern: table.model_copy(update=values) for pattern, table in tables.items()}
+        return Config.model_construct(**kept | {key: values[key] for key in values.keys() & kept.keys()})
+
+    @cached_property
+    def _patterns(self) -> list[str]:
+        return sorted(self.pipelines, key=lambda text: (len(text.replace("*", "")), "*" not in text))
+
+    @cached_property
+    def _merged(self) -> dict[tuple[str, ...], PipelineSettings]:
+        return {}
+
+    @model_validator(mode="after")
+    def _feeds_are_watches(self) -> Self:
+        for pattern, table in self.pipelines.items():
+            for name in set(table.fed_by) - self.watches.keys():
+                hint = suggestion(name, self.watches)
+                raise ValueError(f"pipelines.{pattern} is fed_by {name!r}, which is no watch.{hint}")
+        return self
+
+
+def _overlaid(under: Any, over: Any) -> Any:
+    if isinstance(under, Settings):
+        return under.model_copy(update={key: getattr(over, key) for key in over.model_fields_set})
+    return over

@@ -1,0 +1,1 @@
+"""The archive, the run log and alerts."""

@@ -1,0 +1,1 @@
+"""Runs in, verdicts out. No I/O and no clock."""

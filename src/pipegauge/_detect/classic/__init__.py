@@ -1,0 +1,1 @@
+"""The classic recipes: regression for durations; rules, then a forest, for rows."""

@@ -1,0 +1,13 @@
+from pipegauge._model.settings import Settings
+
+
+class RegressionSettings(Settings):
+    pass
+
+
+class RulesSettings(Settings):
+    pass
+
+
+class ForestSettings(Settings):
+    pass

@@ -1,0 +1,40 @@
+"""What a method is handed, and what it hands back."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from pipegauge._detect.settings import PipelineSettings
+from pipegauge._model.verdicts import VERDICT_SCHEMA
+
+# A method is handed a history: tidy runs of pipelines that share their settings, with
+#   `index`   the row's number, from 0,
+#   `series`  the pipeline's number, from 0,
+#   `local`   the start on the pipeline's wall clock, without a zone,
+#   `judged`  whether the run needs verdicts. All earlier runs are there to learn from.
+# It returns findings, in any order: verdicts that name their run by `index`. A finding may depend
+# only on its own run and the earlier runs of its pipeline. A higher score is stranger.
+Method = Callable[[pl.DataFrame, PipelineSettings], pl.DataFrame]
+
+FINDING_SCHEMA = pl.Schema(
+    {"index": pl.UInt32()}
+    | {k: v for k, v in VERDICT_SCHEMA.items() if k not in ("pipeline", "run_id", "at")}
+)
+
+
+def history_of(runs: pl.DataFrame, timezone: str, judged: pl.Expr) -> pl.DataFrame:
+    return runs.with_row_index().with_columns(
+        series=pl.col("pipeline").rle_id(),
+        local=pl.col("started_at").dt.convert_time_zone(timezone).dt.replace_time_zone(None),
+        judged=judged,
+    )
+
+
+def findings(frame: pl.DataFrame, **columns: pl.Expr) -> pl.DataFrame:
+    """Shape `frame`, with `columns` added, as findings. What is not given does not apply."""
+    frame = frame.with_columns(**columns)
+    blank = {"details": pl.lit("{}")}
+    return frame.select(
+        (pl.col(name) if name in frame else blank.get(name, pl.lit(None))).cast(kind).alias(name)
+        for name, kind in FINDING_SCHEMA.items()
+    )

@@ -1,0 +1,1 @@
+"""Verdicts in, incidents out. No I/O."""

@@ -1,0 +1,1 @@
+"""The use cases, which join sources, detection, the store and delivery."""

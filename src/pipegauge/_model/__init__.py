@@ -1,0 +1,1 @@
+"""Records, frame schemas and errors. Imports nothing else of ours."""

@@ -1,0 +1,80 @@
+"""Runs: what every source yields and every detector reads."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import Literal, get_args
+
+import polars as pl
+
+Status = Literal["succeeded", "failed", "cancelled", "retrying", "running"]
+# What is known about a run beside its numbers. A source sets `backfill` (full refreshes too), which
+# keeps the run out of baselines and schedules. A person sets the other two, which teach the baseline.
+Mark = Literal["backfill", "expected", "new_normal"]
+
+INSTANT = pl.Datetime("us", "UTC")
+RUN_SCHEMA = pl.Schema(
+    {
+        "pipeline": pl.String(),
+        "run_id": pl.String(),
+        "started_at": INSTANT,
+        "duration_seconds": pl.Float64(),
+        "rows": pl.Int64(),
+        "status": pl.Enum(get_args(Status)),
+        "mark": pl.Enum(get_args(Mark)),
+        "message": pl.String(),
+    }
+)
+MAX_NAME_LENGTH = 500
+MAX_MESSAGE_LENGTH = 2_000
+MAX_ROWS = 10**15
+MAX_DURATION_SECONDS = 366 * 86_400
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """One row of RUN_SCHEMA. `pipeline`, `started_at` and `status` are never null."""
+
+    pipeline: str
+    started_at: datetime
+    duration_seconds: float | None = None
+    rows: int | None = None
+    status: Status = "succeeded"
+    run_id: str | None = None
+    mark: Mark | None = None
+    message: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PipelineFacts:
+    """What a source knows about a pipeline beside its runs. The configuration overrides it."""
+
+    schedule: tuple[str, ...] = ()  # cron expressions, all in `timezone`
+    timezone: str | None = None
+    schedule_since: datetime | None = None  # earlier slots were due under some other schedule
+    paused: bool = False
+    known_until: datetime | None = None  # its source is failing: a run after this may exist unseen
+
+
+def run_frame(runs: Iterable[Run]) -> pl.DataFrame:
+    return pl.DataFrame([asdict(run) for run in runs], schema=RUN_SCHEMA)
+
+
+def tidy(runs: pl.DataFrame) -> pl.DataFrame:
+    """Order by pipeline and start, with one row a run.
+
+    A run is known by its id, or else by its start. Of its repeats, the last finished one stands.
+    """
+    names = pl.Enum(runs["pipeline"].unique().sort())
+    ordered = runs.with_columns(pl.col("pipeline").cast(names)).with_row_index("arrival")
+    ordered = ordered.sort("pipeline", "started_at")
+    same = pl.col("pipeline", "started_at")
+    shared_start = ordered.select(pl.all_horizontal(same == same.shift()).any()).item()
+    if shared_start or runs["run_id"].null_count() < runs.height:
+        start_without_id = pl.when(pl.col("run_id").is_null()).then("started_at")
+        ordered = (
+            ordered.sort(~pl.col("status").is_in(["running", "retrying"]), "arrival")
+            .filter(pl.struct("pipeline", "run_id", start_without_id).is_last_distinct())
+            .sort("pipeline", "started_at", "run_id")
+        )
+    return ordered.drop("arrival").with_columns(pl.col("pipeline").cast(pl.String))

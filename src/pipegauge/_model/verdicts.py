@@ -1,0 +1,59 @@
+"""Verdicts: what every detector yields."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+from pipegauge._model.runs import INSTANT
+
+# A run has a `duration` and a `rows` verdict for each of those that was judged. It has a `status`
+# verdict if it did not succeed, or has neither of the others, so every run has at least one.
+# A `schedule` verdict is always anomalous: its method is `stuck` for a run that is still going, and
+# anything else for a run that never came, with `at` the time that it was due.
+VERDICT_SCHEMA = pl.Schema(
+    {
+        "pipeline": pl.String(),
+        "run_id": pl.String(),
+        "at": INSTANT,
+        "check": pl.String(),
+        "method": pl.String(),
+        "verdict": pl.String(),
+        "observed": pl.Float64(),
+        "expected": pl.Float64(),
+        "lower": pl.Float64(),
+        "upper": pl.Float64(),
+        "score": pl.Float64(),
+        "threshold": pl.Float64(),
+        "history": pl.Int64(),
+        "reason": pl.String(),
+        "details": pl.String(),  # a JSON object
+    }
+)
+VERDICT_ORDER = ("pipeline", "at", "check")
+
+RECENT_RUNS = 14
+OUTLOOK_SCHEMA = pl.Schema(
+    {
+        "pipeline": pl.String(),
+        "last_run_at": INSTANT,
+        "next_due_at": INSTANT,  # null unless `state` is `scheduled`
+        "state": pl.String(),  # scheduled, irregular, learning, retired, paused or unwatched
+        "rhythm": pl.String(),  # "weekdays at 02:00"
+        "recent_rows": pl.List(pl.Float64()),  # oldest first; null where unknown
+        "recent_seconds": pl.List(pl.Float64()),
+    }
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    """The verdicts on some pipelines, in VERDICT_ORDER, and a row of outlook for each of them."""
+
+    verdicts: pl.DataFrame
+    outlook: pl.DataFrame
+
+    @classmethod
+    def concat(cls, parts: Iterable["Judgement"]) -> "Judgement":
+        whole = [cls(VERDICT_SCHEMA.to_frame(), OUTLOOK_SCHEMA.to_frame()), *parts]
+        return cls(pl.concat(part.verdicts for part in whole), pl.concat(part.outlook for part in whole))

@@ -1,0 +1,44 @@
+"""Numbers as people say them, for single values and for whole columns."""
+
+import polars as pl
+
+
+def count(value: float) -> str:
+    return f"{round(value):,}"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    """`0.4s`, `45s`, `12m 5s`, `3h 20m` or `2d 4h`."""
+    if seconds < 9.95:
+        return f"{round(max(seconds, 0), 1):g}s"
+    whole = round(seconds)
+    for size, unit, part_size, part_unit in _UNITS:
+        if whole >= size:
+            part = whole % size // part_size
+            return f"{whole // size}{unit} {part}{part_unit}" if part else f"{whole // size}{unit}"
+    return f"{whole}s"
+
+
+_UNITS = ((86_400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s"))
+
+
+def counts(values: pl.Expr) -> pl.Expr:
+    """`count`, for a column."""
+    digits = values.clip(0, 1e18).round().cast(pl.Int64).cast(pl.String)
+    return digits.str.reverse().str.replace_all(r"(\d{3})\B", "$1,").str.reverse()
+
+
+def durations(seconds: pl.Expr) -> pl.Expr:
+    """`duration`, for a column."""
+    seconds = seconds.clip(0, 1e15)
+    whole = seconds.round().cast(pl.Int64)
+    tenths = seconds.round(1).cast(pl.String).str.strip_suffix(".0")
+    text = pl.format("{}s", pl.when(seconds < 9.95).then(tenths).otherwise(whole.cast(pl.String)))
+    for size, unit, part_size, part_unit in reversed(_UNITS):
+        both = pl.format(f"{{}}{unit} {{}}{part_unit}", whole // size, whole % size // part_size)
+        text = pl.when(whole >= size).then(both.str.strip_suffix(f" 0{part_unit}")).otherwise(text)
+    return text

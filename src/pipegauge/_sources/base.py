@@ -1,0 +1,43 @@
+"""What every source is asked, and what it answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+import polars as pl
+
+from pipegauge._model.runs import PipelineFacts
+from pipegauge._model.settings import Settings
+
+FIRST_CONTACT = timedelta(days=183)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    source: str  # its name in the configuration
+    now: datetime
+    timezone: str  # for times without an offset, unless the source has its own setting
+    cursor: Mapping[str, Any] | None = None  # from the last stored Reading; None on first contact
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """Stored in one transaction. It may repeat runs of earlier readings; the newer copy stands."""
+
+    runs: pl.DataFrame  # RUN_SCHEMA, in any order
+    cursor: Mapping[str, Any] = field(default_factory=dict)  # JSON, without secrets
+    facts: Mapping[str, PipelineFacts] = field(default_factory=dict)
+    renamed: Mapping[str, str] = field(default_factory=dict)  # old name to new; the history moves along
+    notes: tuple[str, ...] = ()  # worth telling the user, but no failure
+
+
+class Source(Settings, ABC):
+    """A `[sources.NAME]` table, and the reading of it."""
+
+    type: str
+
+    @abstractmethod
+    def read(self, request: Request) -> Reading:
+        """Fetch what is new, changing nothing. Raise a PipegaugeError that says what to mend or grant."""

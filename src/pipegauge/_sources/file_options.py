@@ -1,0 +1,5 @@
+from pipegauge._model.settings import Settings
+
+
+class FileOptions(Settings):
+    pass

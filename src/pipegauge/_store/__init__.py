@@ -1,0 +1,1 @@
+"""All of our own SQL, and its migrations."""

@@ -1,0 +1,97 @@
+import pickle
+from datetime import time, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import SecretStr
+
+from pipegauge._config.load import load_config, parse_config
+from pipegauge._model.errors import ConfigError
+from pipegauge._model.secrets import scrub
+from pipegauge._model.settings import parse_duration
+
+
+def test_the_most_specific_pattern_wins_whatever_the_order():
+    config = parse_config("""
+        country = "gb-sct"
+        [pipelines.orders]
+        sensitivity = 3
+        [pipelines."orders*"]
+        sensitivity = 2
+        deadline = "6:30"
+        [pipelines."*"]
+        sensitivity = 0.5
+        [pipelines."[dbo].*"]
+        schedule = "@daily"
+    """)
+    assert [config.settings_for(name).sensitivity for name in ("orders", "orders_eu", "x")] == [3, 2, 0.5]
+    assert config.settings_for("orders").deadline == time(6, 30)
+    assert config.settings_for("x").country == "GB-SCT"
+    assert config.settings_for("[dbo].load").schedule == ("0 0 * * *",)
+    assert pickle.loads(pickle.dumps(config)).settings_for("orders") == config.settings_for("orders")
+
+
+def test_a_flag_outranks_the_file(tmp_path):
+    (tmp_path / "pipegauge.toml").write_text(
+        '\ufeff[pipelines.a]\nmethod = "seasonal"\nmin_rows = 5', "utf-8"
+    )
+    config = load_config(method="classic", timezone="Asia/Tokyo", country=None)
+    assert (config.settings_for("a").method, config.settings_for("a").min_rows) == ("classic", 5)
+    assert config.timezone == config.settings_for("b").timezone == "Asia/Tokyo"
+
+
+def test_variables_are_values_and_never_toml(monkeypatch):
+    monkeypatch.setenv("ID", 'a"\nb')
+    config = parse_config('[pipelines.a]\nconfig_id = "${ID} $${ID}"')
+    assert config.settings_for("a").config_id == 'a"\nb ${ID}'
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('timzone = "UTC"', "unknown key 'timzone'. Did you mean 'timezone'?"),
+        (
+            "[pipelines.a]\nsensitivty = 1",
+            "pipelines.a: unknown key 'sensitivty'. Did you mean 'sensitivity'?",
+        ),
+        ('timezone = "Europe/Londn"', "Did you mean 'Europe/London'?"),
+        ('country = "ZZ"', "unknown country 'ZZ'"),
+        ('store = "${NOT_SET_ANYWHERE}"', "store: the environment variable NOT_SET_ANYWHERE is not set"),
+        ('[sources.a]\ntype = "airflo"', "sources.a: unknown type 'airflo'. Did you mean 'airflow'?"),
+        ('[pipelines.a]\nschedule = "61 * * * *"', "is not a cron schedule"),
+        ('[pipelines.a]\ngrace = "soon"', "is not a duration"),
+        ('[pipelines.a]\nfed_by = "shop"', "which is no watch"),
+        ("[pipelines.a]\nmin_rows = 9\nmax_rows = 1", "min_rows is above max_rows"),
+        ("[pipelines.a]\nsensitivity = nan", "finite"),
+        ("a = " + "[" * 5000, "nested more than"),
+        ('store = "C:\\data"', "single quotes"),
+    ],
+)
+def test_a_mistake_is_named(text, message):
+    with pytest.raises(ConfigError) as raised:
+        parse_config(text)
+    assert message in str(raised.value)
+
+
+@given(
+    st.sampled_from(["", "[pipelines.a]", "[sources.a]", "[watches.a]", "[alerts.a]", "[server]", "[files]"]),
+    st.sampled_from(["timezone", "country", "schedule", "deadline", "grace", "type", "url", "special_days"]),
+    st.text().map(repr) | st.sampled_from(["1", "-1", "1e400", "true", "[]", "{}", "[[1]]", "12:00:00"]),
+)
+def test_any_value_is_read_or_refused(table, key, value):
+    try:
+        assert parse_config(f"{table}\n{key} = {value}").settings_for("a").method == "seasonal"
+    except ConfigError as error:
+        assert str(error).startswith("The configuration")
+
+
+@pytest.mark.parametrize(("text", "seconds"), [(90, 90), ("1.5", 1.5), ("1h 30m", 5400), ("250ms", 0.25)])
+def test_durations(text, seconds):
+    assert parse_duration(text) == timedelta(seconds=seconds)
+
+
+def test_secrets_are_masked():
+    url = SecretStr("postgresql://etl:p%40ss@db/x")
+    text = scrub("login p@ss failed at https://u:other@h/?token=abc&page=2", url)
+    assert text == "login *** failed at https://u:***@h/?token=***&page=2"
