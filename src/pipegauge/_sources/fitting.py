@@ -1,0 +1,60 @@
+"""Outside values, cut to what a run may hold."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import UTC, datetime
+from hashlib import sha256
+from typing import Annotated
+
+import polars as pl
+from pydantic import AfterValidator
+
+from pipegauge._model.runs import (
+    MAX_DURATION_SECONDS,
+    MAX_MESSAGE_LENGTH,
+    MAX_NAME_LENGTH,
+    MAX_ROWS,
+    Run,
+    run_frame,
+)
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def _in_utc(moment: datetime) -> datetime:
+    if not 1900 <= moment.year <= 2200:
+        raise ValueError("the year is not between 1900 and 2200")
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+UtcTime = Annotated[datetime, AfterValidator(_in_utc)]  # for systems whose bare times are in UTC
+
+
+def fitted_name(name: str) -> str:
+    """Long names are cut, and end in a digest that keeps them apart."""
+    name = _UNSTORABLE.sub("\ufffd", name)
+    if len(name) <= MAX_NAME_LENGTH:
+        return name
+    return f"{name[: MAX_NAME_LENGTH - 9]}~{sha256(name.encode()).hexdigest()[:8]}"
+
+
+def fitted_message(message: str) -> str:
+    return _UNSTORABLE.sub("\ufffd", message.strip()[:MAX_MESSAGE_LENGTH])
+
+
+def fitted(run: Run) -> Run:
+    """A number that cannot be true, such as a count of -1, is unknown."""
+    seconds, rows = run.duration_seconds, run.rows
+    return replace(
+        run,
+        pipeline=fitted_name(run.pipeline),
+        run_id=run.run_id and fitted_name(run.run_id),
+        duration_seconds=seconds if seconds is not None and 0 <= seconds <= MAX_DURATION_SECONDS else None,
+        rows=rows if rows is not None and 0 <= rows <= MAX_ROWS else None,
+        message=fitted_message(run.message or "") or None,
+    )
+
+
+def fitted_frame(runs: Iterable[Run]) -> pl.DataFrame:
+    return run_frame(map(fitted, runs))
