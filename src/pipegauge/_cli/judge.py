@@ -1,3 +1,162 @@
+"""`check`, `backtest` and `import`."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from pipegauge._cli import reading, verdicts
+from pipegauge._cli.options import ConfigPath
+from pipegauge._cli.progress import Report, progress_shown
+from pipegauge._cli.verdicts import Format
+from pipegauge._model.errors import InputError
+
+if TYPE_CHECKING:
+    from pipegauge._jobs.outcome import Outcome
+
 app = typer.Typer()
+
+Form = Annotated[Format, typer.Option("--format", help="csv and json hold every verdict.")]
+Everything = Annotated[bool, typer.Option("--all", help="Do not shorten the table's long lists.")]
+Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to do the work.")]
+
+
+@app.command()
+def check(
+    files: reading.Files = None,
+    as_of: reading.AsOf = None,
+    method: reading.Method = None,
+    country: reading.Country = None,
+    timezone: reading.Timezone = None,
+    sensitivity: reading.Sensitivity = None,
+    form: Form = Format.table,
+    everything: Everything = False,
+    columns: reading.Columns = None,
+    date_order: reading.DateOrder = None,
+    encoding: reading.Encoding = None,
+    sheet: reading.Sheet = None,
+    skip_bad_rows: reading.SkipBadRows = False,
+    include_housekeeping: reading.Housekeeping = False,
+    cluster: Cluster = None,
+    config_path: ConfigPath = None,
+) -> None:
+    """Judge the latest runs, and say what is missing.
+
+    With files, judges their last 24 hours and stores nothing. Without, reads the configured sources
+    into the store, judges all that is new, and delivers.
+
+    Exits with 0 for all clear, 1 for anomalies, and 2 if any part of the job failed.
+    """
+    from pipegauge._config.load import load_config
+
+    config = reading.with_file_flags(
+        load_config(config_path, method=method, country=country, timezone=timezone, sensitivity=sensitivity),
+        files,
+        columns,
+        date_order=date_order,
+        encoding=encoding,
+        sheet=sheet,
+        skip_bad_rows=skip_bad_rows,
+        include_housekeeping=include_housekeeping,
+    )
+    until = reading.moment(as_of, config.timezone)
+
+    def job(progress: Report) -> "Outcome":
+        if files:
+            from pipegauge._jobs.files import check_files
+
+            return check_files(files, config, config.files, as_of=until, cluster=cluster, progress=progress)
+        from pipegauge._jobs.check import check_store
+
+        return check_store(config, as_of=until, cluster=cluster, progress=progress)
+
+    table = partial(verdicts.summary, timezone=config.timezone, everything=everything)
+    raise typer.Exit(verdicts.show(job, form, table))
+
+
+@app.command()
+def backtest(
+    files: reading.Files = None,
+    method: reading.Method = None,
+    country: reading.Country = None,
+    timezone: reading.Timezone = None,
+    sensitivity: reading.Sensitivity = None,
+    form: Form = Format.table,
+    everything: Everything = False,
+    columns: reading.Columns = None,
+    date_order: reading.DateOrder = None,
+    encoding: reading.Encoding = None,
+    sheet: reading.Sheet = None,
+    skip_bad_rows: reading.SkipBadRows = False,
+    include_housekeeping: reading.Housekeeping = False,
+    cluster: Cluster = None,
+    config_path: ConfigPath = None,
+) -> None:
+    """Show the alarms that past runs would have raised.
+
+    Judges every run from the runs before it alone, as `check` would have. Without files it reads the
+    store. It stores and sends nothing.
+
+    Exits with 0 for all clear, 1 for anomalies, and 2 if any part of the job failed.
+    """
+    from pipegauge._config.load import load_config
+
+    config = reading.with_file_flags(
+        load_config(config_path, method=method, country=country, timezone=timezone, sensitivity=sensitivity),
+        files,
+        columns,
+        date_order=date_order,
+        encoding=encoding,
+        sheet=sheet,
+        skip_bad_rows=skip_bad_rows,
+        include_housekeeping=include_housekeeping,
+    )
+
+    def job(progress: Report) -> "Outcome":
+        if files:
+            from pipegauge._jobs.files import backtest_files
+
+            return backtest_files(files, config, config.files, cluster=cluster, progress=progress)
+        from pipegauge._jobs.history import backtest_store
+
+        return backtest_store(config, cluster=cluster, progress=progress)
+
+    table = partial(verdicts.review, timezone=config.timezone, everything=everything)
+    raise typer.Exit(verdicts.show(job, form, table))
+
+
+@app.command("import")
+def import_(
+    files: reading.Files = None,
+    timezone: reading.Timezone = None,
+    columns: reading.Columns = None,
+    date_order: reading.DateOrder = None,
+    encoding: reading.Encoding = None,
+    sheet: reading.Sheet = None,
+    skip_bad_rows: reading.SkipBadRows = False,
+    include_housekeeping: reading.Housekeeping = False,
+    config_path: ConfigPath = None,
+) -> None:
+    """Add runs to the store.
+
+    Importing the same runs again changes nothing.
+    """
+    if not files:
+        raise InputError("Name a file to import, as in `pipegauge import runs.csv`.")
+    from pipegauge._config.load import load_config
+    from pipegauge._jobs.importing import import_files
+
+    config = reading.with_file_flags(
+        load_config(config_path, timezone=timezone),
+        files,
+        columns,
+        date_order=date_order,
+        encoding=encoding,
+        sheet=sheet,
+        skip_bad_rows=skip_bad_rows,
+        include_housekeeping=include_housekeeping,
+    )
+    with progress_shown() as progress:
+        imported = import_files(files, config, config.files, progress)
+    typer.echo(imported)
+    verdicts.tell("warning", imported.notes)

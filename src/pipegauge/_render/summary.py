@@ -1,0 +1,219 @@
+"""The daily summary that `check` prints: what is wrong first, then everything else."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import chain
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from pipegauge._model import words
+from pipegauge._model.standings import GROUPS, TROUBLE, gravity, standings
+from pipegauge._model.verdicts import Judgement
+from pipegauge._render.terminal import Terminal
+
+Row = dict[str, Any]
+
+_SHOWN = {"statistical": 10, "model": 10, "broken": 10, "learning": 10, "normal": 20, "not_due": 10}
+_NEWS_SHOWN = 10
+_COLOURS = {"statistical": "red", "model": "red", "broken": "red", "learning": "yellow", "normal": "green"}
+_TALLIED = {
+    "statistical": "anomalous",
+    "model": "anomalous",
+    "broken": "missing or failed",
+    "learning": "still learning",
+    "normal": "normal",
+    "not_due": "not due",
+}
+_AT_REST = {
+    "irregular": "no fixed schedule",
+    "retired": "retired",
+    "paused": "paused",
+    "unwatched": "no run is expected",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Digest:
+    """All that the summary needs. Its size does not grow with the fleet, unless everything is shown."""
+
+    counts: Counter[str]
+    shown: list[Row]  # standings, worst first
+    verdicts: dict[str, list[Row]]  # of each shown pipeline: the worst, or else latest, of each check
+    new_levels: pl.DataFrame
+
+
+def digest(shards: Iterable[Judgement], terminal: Terminal) -> Digest:
+    counts: Counter[str] = Counter()
+    kept, verdicts, new_levels = [], [], []
+    for shard in chain([Judgement.concat([])], shards):
+        standing = standings(shard)
+        counts.update(dict(standing.group_by("group").len().iter_rows()))
+        kept.append(_foremost(standing, terminal))
+        verdicts.append(_telling(shard.verdicts.join(kept[-1], on="pipeline", how="semi")))
+        accepted = shard.verdicts.filter(pl.col("details").str.contains('"new_level"', literal=True))
+        new_levels.append(accepted.select("pipeline", "reason"))
+    shown = _foremost(pl.concat(kept), terminal)
+    by_pipeline = defaultdict(list)
+    for verdict in pl.concat(verdicts).join(shown, on="pipeline", how="semi").sort(-gravity()).to_dicts():
+        by_pipeline[verdict["pipeline"]].append(verdict)
+    return Digest(counts, shown.to_dicts(), by_pipeline, pl.concat(new_levels))
+
+
+def _foremost(standing: pl.DataFrame, terminal: Terminal) -> pl.DataFrame:
+    ordered = standing.sort("gravity", "pipeline", descending=[True, False], nulls_last=True)
+    return pl.concat(
+        ordered.filter(group=group).slice(0, terminal.room_for(rows)) for group, rows in _SHOWN.items()
+    )
+
+
+def _telling(verdicts: pl.DataFrame) -> pl.DataFrame:
+    alarms = (pl.col("verdict") == "anomalous").sum().over("pipeline", "check")
+    ordered = verdicts.with_columns(alarms=alarms).sort(gravity(), "at")
+    return ordered.unique(["pipeline", "check"], keep="last")
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    terminal: Terminal
+    digest: Digest
+    as_of: datetime
+    zone: ZoneInfo
+
+    def print(self, *, complete: bool) -> None:
+        """`complete` is false when part of the job failed, and then nothing is called clear."""
+        self._headline(complete)
+        for group in TROUBLE:
+            self._group(group)
+        self._new_levels()
+        for group in GROUPS:
+            if group not in TROUBLE:
+                self._group(group)
+
+    def _headline(self, complete: bool) -> None:
+        counts = self.digest.counts
+        total, troubled = counts.total(), sum(counts[group] for group in TROUBLE)
+        fleet = words.plural(total, "pipeline")
+        if troubled:
+            headline = f"{troubled:,} of {fleet} need{'s' * (troubled == 1)} attention", "bold red"
+        elif not complete:
+            headline = "The check is incomplete", "bold red"
+        elif not total:
+            headline = "No runs to judge", "bold yellow"
+        elif counts["learning"]:
+            headline = f"No anomalies, but too early to tell for {counts['learning']:,}", "bold yellow"
+        elif counts["normal"]:
+            headline = f"All clear: {fleet}", "bold green"
+        else:
+            headline = f"No new runs, and none is due: {fleet}", "bold"
+        moment = self.as_of.astimezone(self.zone)
+        self.terminal.ends(headline, (f"as of {moment:%a} {moment.day} {moment:%b %Y %H:%M %Z}", "dim"), 0)
+        tally: Counter[str] = Counter()
+        for group, label in _TALLIED.items():
+            tally[label] += counts[group]
+        if len(+tally) > 1:
+            self.terminal.say(self.terminal.dot.join(f"{n:,} {label}" for label, n in (+tally).items()))
+
+    def _group(self, group: str) -> None:
+        pipelines = [row for row in self.digest.shown if row["group"] == group]
+        if not pipelines:
+            return
+        self.terminal.heading(GROUPS[group], self.digest.counts[group], _COLOURS.get(group, ""))
+        if group in TROUBLE:
+            for pipeline in pipelines:
+                self._trouble(pipeline)
+        elif group == "learning":
+            for pipeline in pipelines:
+                self._learning(pipeline)
+        elif group == "normal":
+            columns = "pipeline", ">rows", ">vs usual", ">took", ">score", ">learned", "last runs"
+            self.terminal.table(columns, map(self._normal, pipelines))
+        else:
+            self.terminal.table(("pipeline", "last run", "next due", "schedule"), map(self._idle, pipelines))
+        self.terminal.more(self.digest.counts[group] - len(pipelines))
+
+    def _trouble(self, pipeline: Row) -> None:
+        verdicts = self.digest.verdicts[pipeline["pipeline"]]
+        worst = verdicts[0]
+        self._title(pipeline, worst["check"], worst["at"])
+        for verdict in verdicts:
+            if verdict["verdict"] == "anomalous":
+                self.terminal.say(verdict["reason"], indent=4)
+                if evidence := self._evidence(verdict, worst["at"]):
+                    self.terminal.say((self.terminal.dot.join(evidence), "dim"), indent=4)
+
+    def _evidence(self, verdict: Row, dated: datetime) -> list[str]:
+        parts = [] if verdict["at"] == dated else [self._when(verdict["at"])]
+        if verdict["check"] in ("rows", "duration"):
+            parts.append(verdict["method"])
+            if verdict["score"] is not None and verdict["threshold"] is not None:
+                parts.append(f"score {_brief(verdict['score'])}, threshold {_brief(verdict['threshold'])}")
+            if verdict["history"]:
+                parts.append(f"learned from {words.plural(verdict['history'], 'run')}")
+        if verdict["alarms"] > 1:
+            parts.append(f"{verdict['alarms']:,} such alarms")
+        return parts
+
+    def _learning(self, pipeline: Row) -> None:
+        verdicts = self.digest.verdicts.get(pipeline["pipeline"], [])
+        unsure = sorted(
+            (v for v in verdicts if v["verdict"] == "learning"), key=lambda v: v["check"] != "rows"
+        )
+        self._title(pipeline, unsure[0]["check"] if unsure else "rows", pipeline["last_run_at"])
+        reason = unsure[0]["reason"] if unsure else "No new run, and too few runs to know when one is due"
+        self.terminal.say(reason, indent=4)
+
+    def _title(self, pipeline: Row, check: str, at: datetime | None) -> None:
+        picture = f"{self._sparkline(pipeline, check)}  {self._when(at)}".strip()
+        self.terminal.ends((pipeline["pipeline"], "bold"), picture)
+
+    def _normal(self, pipeline: Row) -> list[str]:
+        checks = {verdict["check"]: verdict for verdict in self.digest.verdicts[pipeline["pipeline"]]}
+        rows, seconds = (checks.get(check, {}).get("observed") for check in ("rows", "duration"))
+        main = checks.get("rows") or checks.get("duration") or defaultdict(lambda: None)
+        scored = main["score"] is not None and main["threshold"] is not None
+        return [
+            pipeline["pipeline"],
+            "" if rows is None else words.count(rows),
+            f"{round(100 * (main['observed'] / main['expected'] - 1)):+,}%" if main["expected"] else "",
+            "" if seconds is None else words.duration(seconds),
+            f"{_brief(main['score'])}/{_brief(main['threshold'])}" if scored else "",
+            f"{main['history']:,}" if main["history"] else "",
+            self._sparkline(pipeline, main["check"]),
+        ]
+
+    def _idle(self, pipeline: Row) -> list[str]:
+        rhythm = _AT_REST.get(pipeline["state"]) or pipeline["rhythm"] or ""
+        last, due = self._when(pipeline["last_run_at"]), self._when(pipeline["next_due_at"])
+        return [pipeline["pipeline"], last, due, rhythm]
+
+    def _new_levels(self) -> None:
+        news = self.digest.new_levels
+        if news.is_empty():
+            return
+        self.terminal.heading("New levels, accepted as normal", news.height, "cyan")
+        shown = news.slice(0, self.terminal.room_for(_NEWS_SHOWN))
+        for name, reason in shown.iter_rows():
+            self.terminal.say((name, "bold"), indent=2)
+            self.terminal.say(reason, indent=4)
+        self.terminal.more(news.height - shown.height)
+
+    def _sparkline(self, pipeline: Row, check: str | None) -> str:
+        rows, seconds = (
+            self.terminal.sparkline(pipeline[f"recent_{of}"] or []) for of in ("rows", "seconds")
+        )
+        return seconds if check == "duration" else rows or seconds
+
+    def _when(self, at: datetime | None) -> str:
+        if at is None:
+            return ""
+        local = at.astimezone(self.zone)
+        near = abs(at - self.as_of) < timedelta(days=6)
+        return f"{local:%a %H:%M}" if near else f"{local.day} {local:%b %Y}"
+
+
+def _brief(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 10 else f"{round(number, 2 if abs(number) < 1 else 1):g}"
