@@ -1,0 +1,110 @@
+"""Connecting to a user's database, and saying what went wrong without giving its password away."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import SecretStr
+from sqlalchemy import URL, Engine, create_engine, make_url
+from sqlalchemy.exc import ArgumentError, NoSuchModuleError, SQLAlchemyError, StatementError
+
+from pipegauge._model.errors import ConfigError, PipegaugeError, missing_extra
+from pipegauge._model.secrets import scrub
+
+CONNECT_SECONDS = 15
+_USUAL_DRIVERS = {
+    "postgres": "postgresql+psycopg",
+    "postgresql": "postgresql+psycopg",
+    "redshift": "redshift+psycopg2",
+}
+_EXTRAS = {
+    "postgresql+psycopg": "postgres",
+    "postgresql+psycopg2": "redshift",
+    "redshift+psycopg2": "redshift",
+    "mssql": "sqlserver",
+    "mssql+pymssql": "sqlserver",
+    "mssql+pyodbc": "sqlserver",
+}
+_CONNECT_TIMEOUT_KEYS = {
+    "psycopg": "connect_timeout",
+    "psycopg2": "connect_timeout",
+    "pymysql": "connect_timeout",
+    "mysqldb": "connect_timeout",
+    "pymssql": "login_timeout",
+    "pyodbc": "timeout",
+}
+
+
+def parse_url(url: SecretStr) -> URL:
+    try:
+        parsed = make_url(url.get_secret_value())
+    except (ArgumentError, ValueError):
+        raise ConfigError(
+            "A database URL cannot be read. Write it like sqlite:///file.db or "
+            "postgresql+psycopg://user:password@host/database, with special characters percent-encoded."
+        ) from None
+    if "@" in (parsed.host or ""):  # the driver would quote the rest of the password as the host
+        raise ConfigError("A database URL has an @ in its password. Write it as %40.")
+    return parsed.set(drivername=_USUAL_DRIVERS.get(parsed.drivername, parsed.drivername))
+
+
+def open_engine(url: SecretStr, **options: Any) -> Engine:
+    """An engine that has not connected yet. `options` go to `create_engine`. Dispose of it after use."""
+    parsed = parse_url(url)
+    try:
+        arguments = _connect_arguments(parsed) | options.pop("connect_args", {})
+        defaults = {"pool_pre_ping": parsed.get_backend_name() != "sqlite", "hide_parameters": True}
+        engine = create_engine(parsed, connect_args=arguments, **defaults | options)
+    except (ImportError, NoSuchModuleError) as error:
+        what = f"The driver for {parsed.drivername}"
+        if parsed.drivername in _EXTRAS:
+            raise missing_extra(what, _EXTRAS[parsed.drivername]) from error
+        raise ConfigError(f"{what} cannot be loaded ({error}). Check the URL, or install it.") from error
+    except (ArgumentError, ValueError) as error:
+        raise ConfigError(f"A database URL cannot be used: {scrub(error, url)}") from None
+    if is_redshift(parsed):
+        dialect = engine.dialect
+        dialect.insert_returning = dialect.update_returning = dialect.delete_returning = False
+    return engine
+
+
+def is_redshift(url: URL) -> bool:
+    """Redshift is often reached through a PostgreSQL driver, and then only its address tells."""
+    host = url.host or ""
+    return url.get_backend_name() == "redshift" or ".redshift" in host or url.port == 5439
+
+
+def is_absent_file(url: URL) -> bool:
+    """Whether connecting would create an empty SQLite database, which a reader must not do."""
+    is_file = url.get_backend_name() == "sqlite" and "uri" not in url.query
+    return is_file and not Path(url.database or "").is_file()
+
+
+def _connect_arguments(url: URL) -> dict[str, Any]:
+    driver = url.get_driver_name()
+    arguments: dict[str, Any] = {}
+    if key := _CONNECT_TIMEOUT_KEYS.get(driver):
+        arguments[key] = CONNECT_SECONDS
+    if driver == "psycopg":
+        arguments["client_encoding"] = "utf8"  # psycopg does not know Redshift's name for it
+        if is_redshift(url):
+            arguments["prepare_threshold"] = None
+    return {key: value for key, value in arguments.items() if key not in url.query}
+
+
+@contextmanager
+def database_errors(kind: type[PipegaugeError], what: str, *secrets: SecretStr | None) -> Iterator[None]:
+    """Raise a database's errors as `kind`, reading "`what`: the driver's words"."""
+    try:
+        yield
+    except SQLAlchemyError as error:
+        raise kind(f"{what}: {driver_message(error, *secrets)}") from None
+
+
+def driver_message(error: BaseException, *secrets: SecretStr | None) -> str:
+    """The driver's own words on one line, without the statement and SQLAlchemy's link."""
+    if isinstance(error, StatementError) and error.orig:
+        error = error.orig
+    text = error.args[0] if isinstance(error, SQLAlchemyError) and error.args else error
+    return " ".join(scrub(text, *secrets).split())[:1000]
