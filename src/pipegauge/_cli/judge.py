@@ -22,7 +22,9 @@ Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask sch
 
 
 @app.command()
+@reading.with_file_flags
 def check(
+    flags: reading.FileFlags,
     files: reading.Files = None,
     as_of: reading.AsOf = None,
     method: reading.Method = None,
@@ -31,12 +33,6 @@ def check(
     sensitivity: reading.Sensitivity = None,
     form: Form = Format.table,
     everything: Everything = False,
-    columns: reading.Columns = None,
-    date_order: reading.DateOrder = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    skip_bad_rows: reading.SkipBadRows = False,
-    include_housekeeping: reading.Housekeeping = False,
     cluster: Cluster = None,
     config_path: ConfigPath = None,
 ) -> None:
@@ -49,16 +45,10 @@ def check(
     """
     from pipegauge._config.load import load_config
 
-    config = reading.with_file_flags(
-        load_config(config_path, method=method, country=country, timezone=timezone, sensitivity=sensitivity),
-        files,
-        columns,
-        date_order=date_order,
-        encoding=encoding,
-        sheet=sheet,
-        skip_bad_rows=skip_bad_rows,
-        include_housekeeping=include_housekeeping,
+    config = load_config(
+        config_path, method=method, country=country, timezone=timezone, sensitivity=sensitivity
     )
+    config = flags.over(config, files)
     until = reading.moment(as_of, config.timezone)
 
     def job(progress: Report) -> "Outcome":
@@ -75,7 +65,9 @@ def check(
 
 
 @app.command()
+@reading.with_file_flags
 def backtest(
+    flags: reading.FileFlags,
     files: reading.Files = None,
     method: reading.Method = None,
     country: reading.Country = None,
@@ -83,12 +75,6 @@ def backtest(
     sensitivity: reading.Sensitivity = None,
     form: Form = Format.table,
     everything: Everything = False,
-    columns: reading.Columns = None,
-    date_order: reading.DateOrder = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    skip_bad_rows: reading.SkipBadRows = False,
-    include_housekeeping: reading.Housekeeping = False,
     cluster: Cluster = None,
     config_path: ConfigPath = None,
 ) -> None:
@@ -101,16 +87,10 @@ def backtest(
     """
     from pipegauge._config.load import load_config
 
-    config = reading.with_file_flags(
-        load_config(config_path, method=method, country=country, timezone=timezone, sensitivity=sensitivity),
-        files,
-        columns,
-        date_order=date_order,
-        encoding=encoding,
-        sheet=sheet,
-        skip_bad_rows=skip_bad_rows,
-        include_housekeeping=include_housekeeping,
+    config = load_config(
+        config_path, method=method, country=country, timezone=timezone, sensitivity=sensitivity
     )
+    config = flags.over(config, files)
 
     def job(progress: Report) -> "Outcome":
         if files:
@@ -126,15 +106,11 @@ def backtest(
 
 
 @app.command("import")
+@reading.with_file_flags
 def import_(
+    flags: reading.FileFlags,
     files: reading.Files = None,
     timezone: reading.Timezone = None,
-    columns: reading.Columns = None,
-    date_order: reading.DateOrder = None,
-    encoding: reading.Encoding = None,
-    sheet: reading.Sheet = None,
-    skip_bad_rows: reading.SkipBadRows = False,
-    include_housekeeping: reading.Housekeeping = False,
     config_path: ConfigPath = None,
 ) -> None:
     """Add runs to the store.
@@ -146,16 +122,8 @@ def import_(
     from pipegauge._config.load import load_config
     from pipegauge._jobs.importing import import_files
 
-    config = reading.with_file_flags(
-        load_config(config_path, timezone=timezone),
-        files,
-        columns,
-        date_order=date_order,
-        encoding=encoding,
-        sheet=sheet,
-        skip_bad_rows=skip_bad_rows,
-        include_housekeeping=include_housekeeping,
-    )
+    config = load_config(config_path, timezone=timezone)
+    config = flags.over(config, files)
     with progress_shown() as progress:
         imported = import_files(files, config, config.files, progress)
     typer.echo(imported)

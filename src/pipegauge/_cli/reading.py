@@ -1,6 +1,10 @@
 """The arguments of every command that reads run history from files."""
 
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime, time
+from functools import wraps
+from inspect import Signature, signature
 from typing import TYPE_CHECKING, Annotated, Any
 from zoneinfo import ZoneInfo
 
@@ -15,7 +19,7 @@ if TYPE_CHECKING:
 Files = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[FILE]...",
+        metavar="FILE",
         show_default=False,
         help="CSV, TSV, xlsx, Parquet, JSON or JSON Lines, gzipped or not. A glob, or - for standard input.",
     ),
@@ -35,42 +39,64 @@ AsOf = Annotated[
         help="2025-03-04T09:00, or a date for the end of that day. Default: the files' newest run, or now.",
     ),
 ]
-Columns = Annotated[
-    list[str] | None,
-    typer.Option("--column", metavar="NAME=HEADER", help="Map a header, as in rows=Loaded. Repeat for more."),
-]
-DateOrder = Annotated[str | None, typer.Option(metavar="dmy|mdy", help="How to read a date like 03/04/2025.")]
-Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1252. Default: detected.")]
-Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")]
-SkipBadRows = Annotated[bool, typer.Option("--skip-bad-rows", help="Count bad rows and go on.")]
-Housekeeping = Annotated[
-    bool, typer.Option("--include-housekeeping", help="Keep SQL Server Agent's own maintenance jobs.")
-]
 
 
-def with_file_flags(
-    config: "Config", files: list[str] | None, columns: list[str] | None, **flags: str | bool | None
-) -> "Config":
-    """Lay the flags over the `[files]` table."""
-    from pipegauge._config.load import explained
+@dataclass(frozen=True)
+class FileFlags:
+    """How to read the files. Each flag is a key of the `[files]` table too."""
 
-    given: dict[str, Any] = {name: value for name, value in flags.items() if value}
-    if columns:
-        given["columns"] = dict(config.files.columns) | dict(map(_mapping, columns))
-    if given and not files:
-        raise InputError(
-            "The flags for reading files need a FILE. For a `file` source, set them in its [sources.NAME] table."
-        )
-    with explained(""):
-        options = config.files.model_validate(config.files.model_dump(exclude_unset=True) | given)
-    return config.model_copy(update={"files": options})
+    columns: Annotated[
+        list[str] | None,
+        typer.Option("--column", metavar="FIELD=HEADER", help="Map a header, as in rows=Loaded. Repeatable."),
+    ] = None
+    statuses: Annotated[
+        list[str] | None,
+        typer.Option("--status", metavar="WORD=STATUS", help="Map a word, as in KO=failed. Repeatable."),
+    ] = None
+    header: Annotated[str | None, typer.Option(metavar="NAME,NAME", help="For a file without one.")] = None
+    date_order: Annotated[str | None, typer.Option(metavar="dmy|mdy|ymd", help="Of 03/04/25.")] = None
+    decimal: Annotated[str | None, typer.Option(metavar="point|comma", help="The decimal mark.")] = None
+    encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1252.")] = None
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")] = None
+    skip_bad_rows: Annotated[bool, typer.Option("--skip-bad-rows", help="Count bad rows and go on.")] = False
+    include_housekeeping: Annotated[
+        bool, typer.Option("--include-housekeeping", help="Keep SQL Server Agent's own maintenance jobs.")
+    ] = False
+
+    def over(self, config: "Config", files: list[str] | None) -> "Config":
+        """Lay the flags over `config.files`."""
+        from pipegauge._config.load import explained
+
+        given = {name: value for name, value in asdict(self).items() if value}
+        if given and not files:
+            raise InputError("Flags that say how to read a file need a FILE. A source has its own settings.")
+        options = config.files.model_dump(exclude_unset=True)
+        for name in given.keys() & {"columns", "statuses"}:
+            given[name] = dict(options.get(name, {})) | dict(map(_pair, given[name]))
+        with explained(""):
+            return config.model_copy(update={"files": config.files.model_validate(options | given)})
 
 
-def _mapping(flag: str) -> tuple[str, str]:
-    name, _, header = flag.partition("=")
-    if not header:
-        raise InputError(f'--column {flag!r} needs the form NAME=HEADER, as in --column "rows=Rows Loaded".')
-    return name.strip(), header
+def with_file_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer each field of a command's `flags: FileFlags` parameter as an option of its own."""
+    own = [p for p in signature(command).parameters.values() if p.name != "flags"]
+    added = signature(FileFlags).parameters
+
+    @wraps(command)
+    def gathered(**arguments: Any) -> None:
+        command(flags=FileFlags(**{name: arguments.pop(name) for name in added}), **arguments)
+
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *added.values())]
+    gathered.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    gathered.__annotations__ = {p.name: p.annotation for p in parameters}
+    return gathered
+
+
+def _pair(flag: str) -> tuple[str, str]:
+    left, _, right = flag.partition("=")
+    if not right:
+        raise InputError(f'{flag!r} needs an =, as in --column "rows=Rows Loaded" or --status KO=failed.')
+    return left.strip(), right
 
 
 def moment(text: str | None, timezone: str) -> datetime | None:
