@@ -1,0 +1,205 @@
+"""`learned`: spend a budget where and when changes are likely.
+
+A steady stream of checks goes round the resources, visiting each in proportion to the square root
+of its rate of change, and running faster at the times when changes come. Because the stream never
+bunches, it soon meets one of the resources that a wide change touched, and a sweep finds the rest.
+"""
+
+from collections import deque
+from collections.abc import Mapping
+from math import inf, sqrt
+from typing import Any
+
+from pipegauge._capture.policies.base import Policy, State
+from pipegauge._capture.policies.queue import Queue
+from pipegauge._capture.policies.rates import Rates, Resource
+from pipegauge._capture.policies.rhythm import Rhythm
+from pipegauge._capture.policies.settings import PollingSettings
+from pipegauge._capture.policies.sweeps import Sweeps
+
+_SWEEP_PACE = 40  # times the mean request rate
+_HOURLY_STEADY, _HOURLY_SWEEPS = 7.0, 6.3  # the most checks in any hour, as multiples of the mean
+_CREDIT = 3  # the debt, in checks per resource, that would stop the stream
+_SLOWEST, _FASTEST = 0.1, 1.2  # the stream's throttle
+_CATCH_UP = 1.0  # seconds; a longer stall is not made good with a burst
+
+
+class _LastHour:
+    """How many checks the last hour held, to the minute."""
+
+    def __init__(self) -> None:
+        self._minutes: deque[list[int]] = deque()
+        self._total = 0
+
+    def add(self, now: float) -> None:
+        if not self._minutes or self._minutes[-1][0] != now // 60:
+            self._minutes.append([int(now // 60), 0])
+        self._minutes[-1][1] += 1
+        self._total += 1
+
+    def has_room(self, now: float, most: float) -> bool:
+        while self._minutes and not 0 <= now // 60 - self._minutes[0][0] <= 60:
+            self._total -= self._minutes.popleft()[1]
+        return self._total + 1 <= most or not self._total
+
+
+class Learned(Policy[Resource]):
+    def __init__(self, settings: PollingSettings, now: float, timezone: str = "UTC") -> None:
+        super().__init__(settings, now, timezone)
+        self._even = settings.even or min(10 * self._shortest, sqrt(self._shortest * self._longest))
+        self._turns = Queue()  # by round
+        self._deadlines = Queue()  # for max_interval; renewed only when they pass
+        self._round = self._weights = self._balance = 0.0
+        self._next_steady = self._next_sweep = -inf
+        self._stale = 0  # checks since the rates were fitted
+        self._rates = Rates((), self._even)
+        self._rhythm, self._sweeps, self._hour = Rhythm(now), Sweeps(now, self._even), _LastHour()
+        self._started = now
+
+    def next_due(self) -> float:
+        steady = max(self._next_steady, self._started) if self._turns.keys else inf
+        sweep = max(self._next_sweep, self._started) if self._sweeps else inf
+        return min(super().next_due(), steady, sweep, self._deadlines.first())
+
+    def state(self) -> State:
+        learned = {"rhythm": self._rhythm.state(), "sweeps": self._sweeps.state(), "balance": self._balance}
+        return super().state() | learned | {"next": max(self._next_steady, self._started)}
+
+    def _restore(self, state: Mapping[str, Any]) -> None:
+        self._rhythm = Rhythm(self._started, state["rhythm"])
+        self._sweeps = Sweeps(self._started, self._even, state["sweeps"])
+        self._balance = state["balance"]
+        self._next_steady = min(state["next"], self._started + self._even)
+
+    def _choose(self, now: float) -> str | None:
+        name = super()._choose(now) or self._overdue(now) or self._swept(now) or self._steady(now)
+        if name:
+            self._turns.discard(name)
+            self._due.discard(name)
+            if self._entries[name].checked is not None:  # a first look is not the budget's
+                self._balance = max(self._balance - 1, -_CREDIT * len(self._entries))
+                self._hour.add(now)
+        return name
+
+    def _overdue(self, now: float) -> str | None:
+        while self._deadlines.first() <= now:
+            name = self._deadlines.pop()
+            if name not in self._taken and name not in self._held:
+                deadline = (self._entries[name].checked or 0) + self._longest
+                if deadline <= now:
+                    return name
+                self._deadlines.put(name, deadline)
+        return None
+
+    def _swept(self, now: float) -> str | None:
+        if self._next_sweep > now or not self._sweeps:
+            return None
+        gap = self._even / max(len(self._entries), 1)
+        if not self._hour.has_room(now, _HOURLY_SWEEPS * 3600 / gap):
+            self._next_sweep = now + 60
+            return None
+        throttle = self._throttle()
+        lap = self._weights * gap / throttle
+
+        def interval_of(entry: Resource) -> float | None:
+            if throttle < 3 * _SLOWEST:
+                return inf
+            waiting = entry.name in self._turns.keys and entry.name not in self._held
+            rested = now - (entry.checked or 0) >= self._shortest
+            return lap / entry.weight if waiting and rested else None
+
+        name = self._sweeps.choose(interval_of, self._taken, self._rhythm)
+        if name:
+            self._next_sweep = max(self._next_sweep, now - min(gap, _CATCH_UP)) + gap / _SWEEP_PACE
+        else:
+            self._next_sweep = now + max(gap / _SWEEP_PACE, 0.05)
+        return name
+
+    def _steady(self, now: float) -> str | None:
+        while self._next_steady <= now and self._turns.keys:
+            count = len(self._entries)
+            gap, throttle = self._even / count, self._throttle()
+            if not self._hour.has_room(now, _HOURLY_STEADY * 3600 / gap):
+                self._next_steady = now + 60
+                return None
+            since = self._next_steady if now - self._next_steady <= _CATCH_UP else now
+            self._next_steady = self._rhythm.after(since, gap / throttle)
+            self._balance = min(self._balance + 1 / throttle, count + 1)
+            self._round = max(self._round, self._turns.first())
+            name = self._turns.pop()
+            if name in self._held:
+                continue
+            rested = (self._entries[name].checked or 0) + self._shortest
+            if rested <= now:
+                return name
+            self._due.put(name, rested)
+        return None
+
+    def _throttle(self) -> float:
+        """The steady stream repays what sweeps and declared checks borrow."""
+        return min(max(0.9 + self._balance / (_CREDIT * max(len(self._entries), 1)), _SLOWEST), _FASTEST)
+
+    def _new(self, name: str, group: str, phase: float, now: float) -> Resource:
+        self._weights += 1
+        return Resource(name, group=group, turn=phase)
+
+    def _forget(self, entry: Resource) -> None:
+        self._weights -= entry.weight
+        self._turns.discard(entry.name)
+        self._deadlines.discard(entry.name)
+
+    def _begin(self, entry: Resource, now: float) -> None:
+        if not self._turns.keys and self._next_steady == -inf:
+            self._next_steady = now + self._even / len(self._entries)
+        entry.turn += self._round
+        self._queue(entry, now)
+
+    def _learn(self, entry: Resource, now: float, changed: bool) -> None:
+        since = min(entry.checked or 0, now)
+        if self._stale <= 0:
+            self._fit(now)
+        self._stale -= 1
+        alone = False
+        if changed or self._sweeps:
+            alone = self._sweeps.observe(entry, self._rates.usual(entry), since, now, changed)
+            self._next_sweep = max(self._next_sweep, now) if alone else self._next_sweep
+        entry.observe(now - since, changed)
+        entry.heat += alone
+        self._weigh(entry)
+        # An early check keeps the resource's place in the round, or sweeps would bunch the stream.
+        stride, ahead = 1 / entry.weight, entry.turn - self._round
+        if ahead < stride / 2:
+            entry.turn = max(entry.turn + stride, self._round + stride / 2)
+        elif ahead > 1.5 * stride:
+            entry.turn = self._round + stride
+        self._queue(entry, now)
+
+    def _queue(self, entry: Resource, checked: float) -> None:
+        self._turns.put(entry.name, entry.turn)
+        if entry.name not in self._deadlines.keys:
+            self._deadlines.put(entry.name, checked + self._longest)
+
+    def _weigh(self, entry: Resource) -> None:
+        lap = self._weights / len(self._entries) * self._even
+        weight = sqrt(min(self._rates.current(entry) / self._rates.mean, 400))
+        weight = min(max(weight, lap / self._longest), lap / self._shortest)
+        self._weights += weight - entry.weight
+        entry.weight = weight
+
+    def _fit(self, now: float) -> None:
+        """Once a round, so the cost of a check stays logarithmic."""
+        entries = self._entries.values()
+        self._stale = max(len(entries), 4)
+        self._rates = Rates(entries, self._even)
+        self._weights = sum(entry.weight for entry in entries)
+        self._sweeps.rank(entries, self._rates, now)
+
+    def _saved(self, entry: Resource) -> State:
+        learned = [entry.hits, entry.watched, entry.heat, entry.weight]
+        return {"learned": learned, "turn": entry.turn, "round": self._round}
+
+    def _resume(self, entry: Resource, state: State, now: float) -> None:
+        entry.hits, entry.watched, entry.heat, entry.weight = state["learned"]
+        self._weights += entry.weight - 1
+        entry.turn, self._round = state["turn"], max(self._round, state["round"])
+        self._queue(entry, entry.checked or now)

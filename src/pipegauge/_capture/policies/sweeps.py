@@ -1,0 +1,155 @@
+"""Early checks of the other resources after a hit, busiest first, for as long as they are worth it.
+
+One act, such as a commit or a batch job, often changes many resources. A sweep estimates how many
+others this one changed: from what earlier sweeps found, then more and more from its own checks.
+With independent resources the sweeps find nothing beyond chance, and so they all but stop.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from math import exp
+
+from pipegauge._capture.policies.rates import Rates, Resource
+from pipegauge._capture.policies.rhythm import Rhythm
+from pipegauge._capture.policies.settings import DAY
+
+_MEMORY = 90 * DAY
+_SHAPE = 0.4  # of the gamma prior on an act's size: most are small and a few are huge
+# An early check pays when the act is as likely to have changed the resource as this share of
+# its usual interval would be: on average half the interval is left, and half of that is lost.
+_WORTH = 0.25
+_MOST_AT_ONCE = 64
+
+
+@dataclass(slots=True)
+class _Scope:
+    ranked: list[Resource] = field(default_factory=list)
+    rate: float = 0
+
+
+@dataclass(slots=True)
+class _Experience:
+    """What past sweeps found: hits beyond chance, and how many whole scopes they covered."""
+
+    hits: float = 0
+    covered: float = 0
+
+    def size(self, hope: float) -> float:
+        # Hope returns as experience fades, so sweeps are tried again now and then.
+        return max((self.hits + 2 * hope) / (self.covered + 2), 1e-3)
+
+
+@dataclass(slots=True)
+class _Sweep:
+    scope: _Scope
+    rate: float  # changes a second in all that it may check
+    size: float  # the prior
+    since: float  # the act came after this,
+    opened: float  # and before this
+    beside: str | None = None  # for a sweep of the whole watch, the group that has its own
+    first_sign: bool = False
+    hits: float = 0
+    covered: float = 0
+    place: int = 0
+    latest: str = ""
+
+    def reach(self) -> float:
+        """The act's size, in seconds of the usual changes."""
+        return (_SHAPE + max(self.hits, 0)) / (_SHAPE / self.size + self.covered) / self.rate
+
+    def missed(self, checked: float) -> float:
+        """The chance that a check at this time came before the act."""
+        return min(max(self.opened - checked, 0) / max(self.opened - self.since, 1e-9), 1)
+
+
+class Sweeps:
+    def __init__(self, now: float, interval: float, saved: list[list[float]] | None = None) -> None:
+        self._interval = interval
+        self._within, self._across = (_Experience(*each) for each in saved or ([], []))
+        self._faded = now
+        self._all = _Scope()
+        self._groups: dict[str, _Scope] = {}
+        self._open: dict[str, _Sweep] = {}
+        self._wide: _Sweep | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._open or self._wide)
+
+    def state(self) -> list[list[float]]:
+        return [[each.hits, each.covered] for each in (self._within, self._across)]
+
+    def rank(self, resources: Collection[Resource], rates: Rates, now: float) -> None:
+        self._all, self._groups = _Scope(sorted(resources, key=rates.usual, reverse=True)), {}
+        for resource in self._all.ranked:
+            group = self._groups.get(resource.group) or self._groups.setdefault(resource.group, _Scope())
+            group.ranked.append(resource)
+            group.rate += rates.usual(resource)
+        self._all.rate = sum(group.rate for group in self._groups.values())
+        kept, self._faded = exp(min(self._faded - now, 0) / _MEMORY), now
+        for each in (self._within, self._across):
+            each.hits, each.covered = each.hits * kept, each.covered * kept
+
+    def observe(self, resource: Resource, rate: float, since: float, now: float, changed: bool) -> bool:
+        """Learn from any check. True for a change that no open sweep accounts for."""
+        expected = False
+        own = self._open.get(resource.group)
+        wide = self._wide if self._wide and self._wide.beside != resource.group else None
+        for sweep in (own, wide):
+            if sweep and since < sweep.opened:
+                expected = True
+                sweep.hits += changed - (1 - exp(-rate * (now - since)))
+                sweep.covered += sweep.missed(since) * rate / sweep.rate
+        if changed and not own:
+            self._start(resource.group, since, now, first_sign=not expected)
+        return changed and not expected
+
+    def choose(
+        self, interval_of: Callable[[Resource], float | None], awaited: Collection[str], rhythm: Rhythm
+    ) -> str | None:
+        """The next resource worth an early check. `interval_of` is None for one that cannot be checked."""
+        for group, sweep in list(self._open.items()):
+            if name := self._advance(sweep, interval_of):
+                return name
+            if sweep.latest not in awaited:
+                self._close(self._open.pop(group), self._within, rhythm)
+        if self._wide:
+            if name := self._advance(self._wide, interval_of):
+                return name
+            if self._wide.latest not in awaited:
+                self._close(self._wide, self._across, rhythm)
+                self._wide = None
+        return None
+
+    def _start(self, group: str, since: float, now: float, first_sign: bool) -> None:
+        scope = self._groups.get(group)
+        if scope is None or len(self._open) >= _MOST_AT_ONCE:
+            return
+        size = self._within.size(max(2, scope.rate * self._interval))
+        self._open[group] = _Sweep(scope, scope.rate, size, since, now, first_sign=first_sign)
+        rest = self._all.rate - scope.rate
+        if not self._wide and len(self._groups) > 1 and rest > 0:
+            size = self._across.size(max(2, rest * self._interval))
+            self._wide = _Sweep(self._all, rest, size, since, now, beside=group)
+
+    def _advance(self, sweep: _Sweep, interval_of: Callable[[Resource], float | None]) -> str | None:
+        ranked, reach = sweep.scope.ranked, sweep.reach()
+        while sweep.place < len(ranked):
+            resource = ranked[sweep.place]
+            interval = interval_of(resource)
+            if interval and reach < _WORTH * interval:
+                return None  # and those further on change less
+            sweep.place += 1
+            if not interval or resource.group == sweep.beside:
+                continue
+            if reach * sweep.missed(resource.checked or 0) >= _WORTH * interval:
+                sweep.latest = resource.name
+                return resource.name
+        return None
+
+    def _close(self, sweep: _Sweep, experience: _Experience, rhythm: Rhythm) -> None:
+        experience.hits += sweep.hits
+        experience.covered += sweep.covered
+        if sweep.first_sign:
+            # The more resources an act changed, the sooner after it one of them was checked.
+            span = (sweep.opened - sweep.since) / (1 + max(sweep.hits, 0))
+            rhythm.learn(sweep.opened - span, sweep.opened)
