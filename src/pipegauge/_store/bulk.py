@@ -1,0 +1,77 @@
+"""Whole frames in and out. SQLAlchemy builds the statements, but the rows go around it, for speed."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import polars as pl
+import polars.selectors as cs
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Executable,
+    FromClause,
+    Table,
+    Text,
+    cast,
+    func,
+    select,
+)
+
+from pipegauge._store.schema import is_sqlite
+
+_BATCH_ROWS = 50_000
+
+
+def insert_frame(connection: Connection, table: Table, frame: pl.DataFrame) -> None:
+    quoted = connection.dialect.identifier_preparer.quote_identifier
+    target = f"{table.name} ({', '.join(map(quoted, frame.columns))})"
+    cursor: Any = connection.connection.cursor()
+    for batch in _plain(frame).iter_slices(_BATCH_ROWS):
+        if is_sqlite(connection):
+            cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join('?' * frame.width)})", batch.rows())
+        else:
+            with cursor.copy(f"COPY {target} FROM STDIN (FORMAT csv)") as copy:
+                copy.write(batch.write_csv(include_header=False, quote_style="non_numeric"))
+
+
+def read_frame(connection: Connection, query: Executable, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """The query's rows, under the names and types of `schema`."""
+    stored = _plain(pl.DataFrame(schema=schema)).schema
+    parts = [stored.to_frame()]
+    with connection.execute(query) as result:
+        while rows := result.cursor.fetchmany(_BATCH_ROWS):
+            parts.append(pl.DataFrame(rows, schema=stored, orient="row"))
+    return pl.concat(parts, rechunk=True).cast(pl.Schema(schema))
+
+
+def as_table(connection: Connection, frame: pl.DataFrame) -> FromClause:
+    """A frame of integers, instants and text, to join to. However long, it is few parameters."""
+    frame = _plain(frame)
+    if is_sqlite(connection):
+        each = func.json_each(json.dumps(frame.rows())).table_valued("value")
+        fields = (func.json_extract(each.c.value, f"$[{i}]").label(n) for i, n in enumerate(frame.columns))
+        return select(*fields).subquery()
+    arrays = (cast(c.to_list(), ARRAY(Text) if c.dtype == pl.String else ARRAY(BigInteger)) for c in frame)
+    return func.unnest(*arrays).table_valued(*frame.columns).render_derived()
+
+
+def among(connection: Connection, column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
+    """`column.in_(values)` for integers or text, with no limit on how many."""
+    listed = list(values)
+    if len(listed) <= 100:
+        return column.in_(listed)
+    return column.in_(select(as_table(connection, pl.DataFrame({"item": listed})).c.item))
+
+
+def storable(frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame as it will read back. PostgreSQL takes no NUL in text, and SQLite keeps no NaN."""
+    return frame.with_columns(
+        cs.string().str.replace_all("\0", "\ufffd", literal=True), cs.float().fill_nan(None)
+    )
+
+
+def _plain(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(cs.datetime().dt.epoch("us"), cs.enum().cast(pl.String))

@@ -1,0 +1,88 @@
+"""Pipelines by name: their ids, what their sources say of them, and what they come after."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from functools import cache, lru_cache
+
+import polars as pl
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, bindparam, delete, select, update
+
+from pipegauge._model.runs import PipelineFacts
+from pipegauge._store.bulk import among, insert_frame
+from pipegauge._store.schema import pipelines, upsert, upstream
+
+
+def pipeline_ids(connection: Connection, names: Iterable[str]) -> dict[str, int]:
+    """The id of each name. A name that is new gets one, so call this in a write."""
+    wanted = set(names)
+    query = select(pipelines.c.name, pipelines.c.id)
+    ids = {
+        name: id for name, id in connection.execute(query.where(among(connection, pipelines.c.name, wanted)))
+    }
+    if new := sorted(wanted - ids.keys()):
+        insert_frame(connection, pipelines, pl.DataFrame({"name": new}))
+        ids |= {
+            name: id for name, id in connection.execute(query.where(among(connection, pipelines.c.name, new)))
+        }
+    return ids
+
+
+def pipeline_names(connection: Connection) -> list[str]:
+    """Every pipeline that has a run, in order."""
+    return sorted(connection.scalars(select(pipelines.c.name).where(pipelines.c.run_count > 0)))
+
+
+def save_facts(connection: Connection, facts: Mapping[str, PipelineFacts], source: str | None = None) -> None:
+    ids = pipeline_ids(connection, facts)
+    rows = [{"of": ids[name], "json": _facts_json(each)} for name, each in facts.items()]
+    if rows:
+        differing = pipelines.c.id == bindparam("of"), pipelines.c.facts.is_distinct_from(bindparam("json"))
+        connection.execute(update(pipelines).where(*differing).values(facts=bindparam("json")), rows)
+    set_source(connection, ids.values(), source)
+
+
+def set_source(connection: Connection, ids: Iterable[int], source: str | None) -> None:
+    """Note which source's failure would hide these pipelines' runs."""
+    if source:
+        moved = among(connection, pipelines.c.id, ids), pipelines.c.source.is_distinct_from(source)
+        connection.execute(update(pipelines).where(*moved).values(source=source))
+
+
+@lru_cache(maxsize=4096)
+def facts_from(stored: str | None, known_until: datetime | None = None) -> PipelineFacts:
+    """Read the `facts` column. `known_until` is given while the pipeline's source is failing."""
+    fields = json.loads(stored or "{}") | ({"known_until": known_until} if known_until else {})
+    return _facts_adapter().validate_python(fields) if fields else PipelineFacts()
+
+
+def _facts_json(facts: PipelineFacts) -> str:
+    return _facts_adapter().dump_json(facts, exclude_defaults=True).decode()
+
+
+@cache
+def _facts_adapter() -> TypeAdapter[PipelineFacts]:
+    return TypeAdapter(PipelineFacts)
+
+
+def save_upstream(connection: Connection, links: Mapping[str, Iterable[str]]) -> None:
+    """Set what each of these pipelines was seen to come after, in place of what was known of it."""
+    pairs = {(name, before) for name, befores in links.items() for before in befores if before != name}
+    ids = pipeline_ids(connection, {*links, *(before for _, before in pairs)})
+    connection.execute(delete(upstream).where(among(connection, upstream.c.pipeline_id, map(ids.get, links))))
+    upsert(connection, upstream, [{"pipeline_id": ids[a], "upstream_id": ids[b]} for a, b in pairs])
+
+
+def load_upstream(connection: Connection) -> dict[str, tuple[str, ...]]:
+    earlier = pipelines.alias()
+    query = (
+        select(pipelines.c.name, earlier.c.name)
+        .join_from(upstream, pipelines, pipelines.c.id == upstream.c.pipeline_id)
+        .join(earlier, earlier.c.id == upstream.c.upstream_id)
+    )
+    links = defaultdict(list)
+    for name, before in connection.execute(query):
+        links[name].append(before)
+    return {name: tuple(sorted(befores)) for name, befores in links.items()}
