@@ -1,8 +1,45 @@
+"""`classic`: regression for durations; for rows, rules at first and a forest once there is a month of data."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import polars as pl
 
+from pipegauge._detect.classic.regression import regression
 from pipegauge._detect.history import FINDING_SCHEMA
 from pipegauge._detect.settings import PipelineSettings
 
+_RUNS_A_PIECE = 20_000
+
 
 def classic(history: pl.DataFrame, settings: PipelineSettings) -> pl.DataFrame:
-    return FINDING_SCHEMA.to_frame()
+    """Work on whole pipelines, a piece of the fleet at a time: memory stays small and all cores are used."""
+    runs = _in_eras(history).filter(pl.col("judged").any().over("series"))
+    piece = pl.col("index").first().over("series") // _RUNS_A_PIECE
+    pieces = runs.with_columns(piece=piece).partition_by("piece")
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return pl.concat([FINDING_SCHEMA.to_frame(), *pool.map(partial(_judge, settings=settings), pieces)])
+
+
+def _in_eras(history: pl.DataFrame) -> pl.DataFrame:
+    """Number the days, and start a pipeline afresh where a person has marked its new normal."""
+    renewed = pl.col("mark").eq_missing("new_normal")
+    begins = pl.col("series").ne_missing(pl.col("series").shift()) | (
+        renewed > renewed.shift(fill_value=True)
+    )
+    return history.with_columns(series=begins.cum_sum().cast(pl.Int64)).with_columns(
+        # A clock change at midnight can turn the date back.
+        day=pl.col("local").dt.date().cast(pl.Int64).cum_max().over("series"),
+        teaches=pl.col("mark").ne_missing("backfill"),
+    )
+
+
+def _judge(runs: pl.DataFrame, settings: PipelineSettings) -> pl.DataFrame:
+    timed = runs.filter(pl.col("duration_seconds").is_not_null(), pl.col("status") != "running")
+    found = [regression(timed, settings.regression, settings.sensitivity)]
+    if runs["rows"].null_count() < runs.height:
+        from pipegauge._detect.classic.rows import row_counts  # Numba, which durations do without
+
+        found.append(row_counts(runs, settings))
+    return pl.concat(found)

@@ -35,7 +35,7 @@ class ForestSettings(Settings):
     trees: int = Field(100, ge=1, le=2_000)
     samples: int = Field(256, ge=8, le=8_192)  # the most runs that it trains on
     seed: int = Field(0, ge=0, lt=2**32)
-    percentile: float = Field(90, ge=50, le=100)
+    percentile: float = Field(95, ge=50, le=100)
     extreme: float = Field(0.75, gt=0, le=1)
     # A flag also needs a deviation that is material by all three of these.
     min_change: float = Field(0.25, ge=0)

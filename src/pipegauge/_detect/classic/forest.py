@@ -1,0 +1,64 @@
+"""Row counts of a mature pipeline: an isolation forest, behind a gate that asks for a material change."""
+
+import numpy as np
+import polars as pl
+
+from pipegauge._detect.classic import wording
+from pipegauge._detect.classic.isolation import score_days
+from pipegauge._detect.classic.settings import ForestSettings
+from pipegauge._model import words
+
+# The forest sees a count only in relation to these. Given the calendar too, it isolates rare dates.
+_YARDSTICKS = ("expected", "weekday_median", "rolling_median")
+
+
+def forest(loads: pl.DataFrame, settings: ForestSettings, reach: int, sensitivity: float) -> pl.DataFrame:
+    """Judge the runs that are `judged` and `mature`, each day with a forest of the `reach` days before."""
+    observed, expected, score = pl.col("observed"), pl.col("expected"), pl.col("score")
+    loads = loads.with_columns(expected=pl.col("weekday_median") * pl.col("level").exp())
+    judged, taught = loads.filter("judged", "mature"), loads.filter("teaches")
+    days, keys, taught_keys = judged["key"].unique(maintain_order=True), judged["key"], taught["key"]
+    spans = [
+        taught_keys.search_sorted(days - reach, "left"),
+        taught_keys.search_sorted(days, "left"),
+        keys.search_sorted(days, "left"),
+        keys.search_sorted(days, "right"),
+        (days + settings.seed * 100_003) % 2**32,  # leaves the day, and drops the pipeline's number
+    ]
+    scored = score_days(
+        _points(taught),
+        _points(judged),
+        np.column_stack(spans).astype(np.int64),
+        settings.trees,
+        settings.samples,
+        max(0.0, 100 - (100 - settings.percentile) * sensitivity),
+        settings.noise_percentile,
+    )
+    judged = judged.hstack(pl.DataFrame(scored, ["score", "threshold", "noise", "history"], orient="row"))
+
+    material = (pl.col("noise") * settings.noise_multiple).clip(np.log1p(settings.min_change))
+    factor, least = (material / sensitivity).exp(), settings.min_change_rows / sensitivity
+    judged = judged.with_columns(
+        lower=pl.min_horizontal(expected / factor, expected - least).clip(0),
+        upper=pl.max_horizontal(expected * factor, expected + least),
+    )
+    isolated = (score > pl.col("threshold")) | (score > settings.extreme)
+    outside = ~observed.is_between("lower", "upper")
+    return judged.with_columns(
+        method=pl.lit("forest"),
+        flags=isolated & outside,
+        comparison=pl.format(
+            "{} the {} usual for a {} (expected {} to {}){}",
+            wording.apart(observed, expected),
+            words.counts(expected),
+            pl.col("local").dt.strftime("%A"),
+            words.counts(pl.col("lower")),
+            words.counts(pl.col("upper")),
+            pl.when(outside & ~isolated).then(pl.lit(", but such runs are not rare")).otherwise(pl.lit("")),
+        ),
+    )
+
+
+def _points(loads: pl.DataFrame) -> np.ndarray:
+    ratios = (pl.col(_YARDSTICKS).log1p().neg() + pl.col("observed").log1p()).fill_null(0)
+    return loads.select(ratios).to_numpy(order="c", writable=True)

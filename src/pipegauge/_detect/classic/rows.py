@@ -1,0 +1,51 @@
+"""Row counts: which method judges a run, and what both say about zeros and short histories."""
+
+import polars as pl
+
+from pipegauge._detect.classic import wording
+from pipegauge._detect.classic.features import FEATURES, features
+from pipegauge._detect.classic.forest import forest
+from pipegauge._detect.classic.rules import DEVIATIONS, rules
+from pipegauge._detect.classic.settings import FeatureSettings
+from pipegauge._detect.history import findings
+from pipegauge._detect.settings import PipelineSettings
+
+
+def row_counts(runs: pl.DataFrame, settings: PipelineSettings) -> pl.DataFrame:
+    loads = features(runs, getattr(settings, "features", FeatureSettings())).with_columns(**DEVIATIONS)
+    loads = loads.with_columns(mature=pl.col("days") >= settings.forest.min_days)
+    by_rules = rules(loads.filter("judged", ~pl.col("mature")), settings.rules, settings.sensitivity)
+    by_forest = forest(
+        loads,
+        settings.forest,
+        getattr(settings, "features", FeatureSettings()).history_days,
+        settings.sensitivity,
+    )
+    return pl.concat(_findings(judged, settings) for judged in (by_rules, by_forest))
+
+
+def _findings(judged: pl.DataFrame, settings: PipelineSettings) -> pl.DataFrame:
+    """`judged` has a method's numbers, whether it `flags` the run, and the `comparison` that says why."""
+    needed = settings.rules.min_runs
+    learning, zero = pl.col("runs") < needed, pl.col("is_zero")
+    usual_zero = zero & (
+        pl.col("zero_share") >= getattr(settings, "features", FeatureSettings()).usual_zero_share
+    )
+    loaded = wording.rows(pl.col("observed"))
+    reason = (
+        pl.when(learning)
+        .then(pl.format("{}; {}", loaded, wording.too_few(pl.col("runs").cast(pl.Int64), "runs", needed)))
+        .when(usual_zero)
+        .then(pl.format("0 rows, which is usual for a {}", pl.col("local").dt.strftime("%A")))
+        .when(zero & ~pl.col("flags"))
+        .then(pl.format("0 rows, which is not usual for a {}", pl.col("local").dt.strftime("%A")))
+        .otherwise(pl.format("{}, {}", loaded, "comparison"))
+    )
+    judged = judged.with_columns(lower=pl.when(usual_zero).then(0).otherwise("lower"))
+    return findings(
+        judged.with_columns(pl.when(~learning).then(pl.col("expected", "lower", "upper", "score"))),
+        check=pl.lit("rows"),
+        verdict=wording.verdict(learning, (zero | pl.col("flags")) & ~usual_zero),
+        reason=reason,
+        details=pl.struct(*FEATURES, *DEVIATIONS).struct.json_encode(),
+    )
