@@ -1,8 +1,9 @@
 """Incidents: what people are told about."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal, get_args
+from zoneinfo import ZoneInfo
 
 from pipegauge._model.settings import matches
 
@@ -35,6 +36,10 @@ ENDINGS: dict[Resolution, str] = {
 SOURCE_PREFIX = "source:"
 
 
+def when(at: datetime, timezone: str) -> str:
+    return f"{at.astimezone(ZoneInfo(timezone)):%a %Y-%m-%d %H:%M %Z}"
+
+
 @dataclass(frozen=True, slots=True)
 class Evidence:
     """An anomalous verdict, or a source's error, as far as a message needs it."""
@@ -65,8 +70,8 @@ class Incident:
     ended_at: datetime | None = None  # the start of the run that ended it, if one did
     closed_at: datetime | None = None  # when its end was noticed
     ending: str | None = None  # the reasons of the run that ended it
-    root_id: int | None = None  # the incident that probably caused it
-    downstream: bool = False  # of that root; otherwise they merely broke together
+    root_id: int | None = None  # the incident upstream that probably caused it
+    group_id: int | None = None  # the leading incident of those that it broke with, which may be itself
     told: frozenset[str] = frozenset()  # the alerts that were sent its opening
     pending: bool = True  # it is open, or its end is still to be announced
     acknowledged_at: datetime | None = None
@@ -89,6 +94,11 @@ class Incident:
         return self.evidence[0].reason
 
     @property
+    def settled_until(self) -> datetime:
+        """Once it is closed, verdicts before this are the past: nothing there is told again."""
+        return self.ended_at or self.last_at + timedelta(microseconds=1)
+
+    @property
     def state(self) -> str:
         """`open`, `acknowledged`, `muted`, or its resolution."""
         if self.resolution:
@@ -100,11 +110,20 @@ class Incident:
 class Mute:
     pattern: str
     literal: bool  # it is one pipeline's name, in which `*` is not wild
-    since: datetime
     until: datetime
 
     def covers(self, pipeline: str) -> bool:
         return pipeline == self.pattern if self.literal else matches(pipeline, [self.pattern])
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """What one message is about."""
+
+    kind: Literal["opened", "unmuted", "assorted", "closed"]  # assorted: openings with nothing in common
+    incidents: tuple[Incident, ...]  # the leading one first
+    root: Incident | None = None  # upstream of the others; it may have been told earlier
+    waiting: tuple[Incident, ...] = ()  # of a closing: those downstream that are still open
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,222 @@
+"""The run log: a row for every judged run, in SQL plain enough for Redshift.
+
+Redshift enforces no keys and has no ON CONFLICT. So a batch is deleted by its keys and inserted
+again in one transaction, which any database can do, and which is harmless to repeat.
+"""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from hashlib import sha256
+
+import polars as pl
+import sqlalchemy as sa
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from pipegauge._deliver.settings import RunLogSettings
+from pipegauge._model.databases import (
+    database_errors,
+    driver_message,
+    is_absent_file,
+    is_redshift,
+    open_engine,
+)
+from pipegauge._model.errors import DeliveryError
+
+TEXT_BYTES = 2_000  # Redshift's VARCHAR counts bytes
+BATCH_ROWS = 750  # five texts of nothing but quotes in each row still fit Redshift's 16 MB a statement
+ATTEMPTS = 3
+STATEMENT_MILLISECONDS = 300_000
+_TEXTS = ("config_id", "pipeline", "run_id", "anomaly_summary", "message")
+_CONFLICTS = ("1023", "serializ", "deadlock", "duplicate key")  # with another writer: try it all again
+
+
+def log_table(name: str) -> sa.Table:
+    from sqlalchemy.dialects import mssql, mysql  # slow to import, for a check without a run log
+
+    schema, _, table = name.rpartition(".")
+    text = sa.Unicode(TEXT_BYTES)
+    instant = (
+        sa.DateTime().with_variant(mssql.DATETIME2(), "mssql").with_variant(mysql.DATETIME(fsp=6), "mysql")
+    )
+    return sa.Table(
+        table,
+        sa.MetaData(),
+        sa.Column("run_key", sa.String(32), primary_key=True),
+        sa.Column("config_id", text, nullable=False),
+        sa.Column("pipeline", text, nullable=False),
+        sa.Column("run_id", text),
+        sa.Column("started_at", instant, nullable=False),
+        sa.Column("duration_seconds", sa.Double),
+        sa.Column("row_count", sa.BigInteger),
+        sa.Column("status", sa.String(16), nullable=False),
+        sa.Column("succeeded", sa.Boolean),
+        sa.Column("verdict", sa.String(16), nullable=False),
+        sa.Column("anomaly_summary", text),
+        sa.Column("message", text),
+        sa.Column("logged_at", instant, nullable=False),
+        schema=schema or None,
+        implicit_returning=False,
+    )
+
+
+def log_rows(
+    runs: pl.DataFrame, verdicts: pl.DataFrame, config_id_of: Callable[[str], str], now: datetime
+) -> pl.DataFrame:
+    """A row for each of `runs` that has verdicts."""
+    verdict, status = pl.col("verdict"), pl.col("status").cast(pl.String)
+    anomalous = verdict == "anomalous"
+    of_a_run = (pl.col("check") != "schedule") | (pl.col("method") == "stuck")
+    judged = (
+        verdicts.filter(of_a_run)
+        .group_by("pipeline", "run_id", started_at="at")
+        .agg(
+            bad=anomalous.any(),
+            unsure=(verdict == "learning").any(),
+            summary=pl.col("reason").filter(anomalous).str.join("; "),
+        )
+    )
+    both = runs.join(judged, on=["pipeline", "run_id", "started_at"], nulls_equal=True, maintain_order="left")
+    ids = {name: config_id_of(name) for name in both["pipeline"].unique()}
+    rows = both.select(
+        run_key=run_keys(both),
+        config_id=pl.col("pipeline").replace_strict(ids, return_dtype=pl.String),
+        pipeline="pipeline",
+        run_id="run_id",
+        started_at=pl.col("started_at").dt.replace_time_zone(None),
+        duration_seconds="duration_seconds",
+        row_count="rows",
+        status=status,
+        succeeded=pl.when(~status.is_in(["running", "retrying"])).then(status == "succeeded"),
+        verdict=pl.when("bad")
+        .then(pl.lit("anomalous"))
+        .when("unsure")
+        .then(pl.lit("learning"))
+        .otherwise(pl.lit("normal")),
+        anomaly_summary=pl.when("bad").then("summary"),
+        message="message",
+        logged_at=pl.lit(now.astimezone(UTC).replace(tzinfo=None)),
+    )
+    return rows.with_columns(_fitted(rows[name]) for name in _TEXTS)
+
+
+def run_keys(runs: pl.DataFrame) -> pl.Series:
+    """A run is known by its pipeline and its id, or else its start."""
+    which = pl.coalesce("id " + pl.col("run_id"), "at " + pl.col("started_at").dt.epoch("us").cast(pl.String))
+    names = runs.select(pl.col("pipeline") + "\0" + which).to_series()
+    return pl.Series([sha256(name.encode()).hexdigest()[:32] for name in names], dtype=pl.String)
+
+
+def _fitted(texts: pl.Series) -> pl.Series:
+    texts = texts.str.replace_all("\0", "", literal=True)
+    long = (texts.str.len_bytes() > TEXT_BYTES).arg_true()
+    cut = [text.encode()[:TEXT_BYTES].decode(errors="ignore") for text in texts.gather(long)]
+    return texts.scatter(long, cut) if cut else texts
+
+
+class RunLog:
+    """Close it after use."""
+
+    def __init__(self, settings: RunLogSettings) -> None:
+        self._settings = settings
+        self._table = log_table(settings.table)
+        self._exists = False
+        self.engine = open_engine(settings.url, insertmanyvalues_page_size=BATCH_ROWS)
+        self._postgres_family = self.engine.dialect.name in ("postgresql", "redshift")
+        if (
+            self._postgres_family
+        ):  # or the driver sends a statement for each row, which Redshift crawls through
+            self.engine.dialect.use_insertmanyvalues_wo_returning = True
+
+    def write(self, rows: pl.DataFrame, former_keys: Sequence[str] = ()) -> None:
+        """Replace the rows with these keys, and drop those with `former_keys`. All or nothing."""
+        with database_errors(DeliveryError, f"Cannot write to {self._settings.table}", self._settings.url):
+            self._create()
+            for attempts_left in reversed(range(ATTEMPTS)):
+                try:
+                    return self._replace(rows, [*rows["run_key"], *former_keys])
+                except DBAPIError as error:
+                    if not attempts_left or not any(sign in str(error.orig).lower() for sign in _CONFLICTS):
+                        raise
+
+    def probe(self) -> str:
+        """Try the rights that `write` needs, on no rows, and roll back."""
+        name, table = self._settings.table, self._table
+        if is_absent_file(self.engine.url):
+            return f"{self.engine.url.database} will be created"
+        with database_errors(DeliveryError, "Cannot connect", self._settings.url):
+            unreadable = self._unreadable()
+            with self.engine.connect() as connection:
+                if unreadable and not sa.inspect(connection).has_table(table.name, table.schema):
+                    self._check_may_create(connection)
+                    return f"{name} will be created"
+                if unreadable:
+                    raise DeliveryError(self._misfit(unreadable))
+                try:
+                    connection.execute(table.delete().where(_NEVER))
+                    connection.execute(
+                        table.insert().from_select(list(table.c), table.select().where(_NEVER))
+                    )
+                except DBAPIError as error:
+                    raise DeliveryError(self._misfit(driver_message(error, self._settings.url))) from None
+        return f"{name} can be written"
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _replace(self, rows: pl.DataFrame, keys: list[str]) -> None:
+        table = self._table
+        with self.engine.begin() as connection:
+            if self._postgres_family:
+                connection.exec_driver_sql(f"SET LOCAL statement_timeout TO {STATEMENT_MILLISECONDS}")
+            if is_redshift(self.engine.url):  # with no key to stop them, two writers could both insert
+                connection.execute(
+                    sa.text(f"LOCK {self.engine.dialect.identifier_preparer.format_table(table)}")
+                )
+            for start in range(0, len(keys), BATCH_ROWS):
+                connection.execute(
+                    table.delete().where(table.c.run_key.in_(keys[start : start + BATCH_ROWS]))
+                )
+            for batch in rows.iter_slices(BATCH_ROWS):
+                connection.execute(table.insert(), batch.to_dicts())
+
+    def _create(self) -> None:
+        """Only if a query fails: the catalogue differs on Redshift, and a writer may have no right to create."""
+        if not self._exists and (unreadable := self._unreadable()):
+            try:
+                self._table.create(self.engine)
+            except SQLAlchemyError as error:
+                if self._unreadable():  # rather than created by another writer just now
+                    refused = driver_message(error, self._settings.url)
+                    raise DeliveryError(
+                        self._misfit(f"{unreadable}. Creating it failed: {refused}")
+                    ) from None
+        self._exists = True
+
+    def _unreadable(self) -> str | None:
+        with self.engine.connect() as connection:
+            try:
+                if self._postgres_family:
+                    connection.exec_driver_sql(f"SET LOCAL statement_timeout TO {STATEMENT_MILLISECONDS}")
+                connection.execute(self._table.select().where(_NEVER))
+            except DBAPIError as error:
+                return driver_message(error, self._settings.url).partition(" LINE ")[0]
+        return None
+
+    def _check_may_create(self, connection: sa.Connection) -> None:
+        if self._postgres_family:
+            schema = self._table.schema or connection.scalar(sa.select(sa.func.current_schema())) or "public"
+            if not connection.scalar(sa.select(sa.func.has_schema_privilege(schema, "CREATE"))):
+                raise DeliveryError(
+                    f"{self._settings.table} does not exist, and this user cannot create it. "
+                    f"Run: GRANT USAGE, CREATE ON SCHEMA {schema} TO the user."
+                )
+
+    def _misfit(self, cause: str) -> str:
+        name = self._settings.table
+        return (
+            f"Cannot use {name}: {cause.rstrip('.')}. It needs the run log's columns (if it is another table, "
+            f"set `table` to a new name), and: GRANT SELECT, INSERT, DELETE ON {name} TO the user."
+        )
+
+
+_NEVER = sa.text("1 = 0")
