@@ -129,7 +129,7 @@ class Summary:
             for pipeline in pipelines:
                 self._learning(pipeline)
         elif group == "normal":
-            columns = "pipeline", ">rows", ">vs usual", ">took", ">score", ">learned", "last runs"
+            columns = "pipeline", ">rows", ">change", ">took", ">score", ">learned", "recent"
             self.terminal.table(columns, map(self._normal, pipelines))
         else:
             self.terminal.table(("pipeline", "last run", "next due", "schedule"), map(self._idle, pipelines))
@@ -178,11 +178,11 @@ class Summary:
         return [
             pipeline["pipeline"],
             "" if rows is None else words.count(rows),
-            f"{round(100 * (main['observed'] / main['expected'] - 1)):+,}%" if main["expected"] else "",
+            _change(main["observed"], main["expected"]),
             "" if seconds is None else words.duration(seconds),
             f"{_brief(main['score'])}/{_brief(main['threshold'])}" if scored else "",
             f"{main['history']:,}" if main["history"] else "",
-            self._sparkline(pipeline, main["check"]),
+            self._sparkline(pipeline, main["check"])[-7 if self.terminal.width < 100 else 0 :],
         ]
 
     def _idle(self, pipeline: Row) -> list[str]:
@@ -213,6 +213,12 @@ class Summary:
         local = at.astimezone(self.zone)
         near = abs(at - self.as_of) < timedelta(days=6)
         return f"{local:%a %H:%M}" if near else f"{local.day} {local:%b %Y}"
+
+
+def _change(observed: float | None, expected: float | None) -> str:
+    if observed is None or expected is None or expected <= 0:
+        return ""
+    return f"{round(100 * (observed / expected - 1)):+,}%".replace("+0%", "0%")
 
 
 def _brief(number: float) -> str:

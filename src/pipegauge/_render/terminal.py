@@ -1,6 +1,7 @@
 """The parts that terminal output is made of. Text given to them is never read as markup."""
 
 from collections.abc import Iterable, Sequence
+from statistics import median
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -12,6 +13,7 @@ Part = str | tuple[str, str]  # text, or text and its style
 
 _WIDEST = 120
 _GAP = 2
+_HEADROOM = 1.75  # puts a steady series at half height
 
 
 class Terminal:
@@ -77,7 +79,9 @@ class Terminal:
     def sparkline(self, values: Sequence[float | None]) -> str:
         """Heights count from zero, so that noise looks flat and a drop looks like one."""
         known = [value for value in values if value is not None]
-        steps = (len(self._levels) - 1) / (max(known, default=0) or 1)
+        if not known:
+            return ""
+        steps = (len(self._levels) - 1) / (max(*known, _HEADROOM * median(known)) or 1)
         return "".join(self._levels[round(value * steps)] for value in known)
 
     def bar(self, share: float, width: int) -> str:

@@ -31,7 +31,7 @@ _MAD_TO_SIGMA = 1.4826
 
 
 def features(runs: pl.DataFrame, settings: FeatureSettings) -> pl.DataFrame:
-    """The runs that loaded a known count, with FEATURES, `level`, and the `runs` and `days` behind them."""
+    """The runs that loaded a known count, with FEATURES, what is `usual`, and the earlier `runs` and `days`."""
     gap = pl.when(pl.col("series") == pl.col("series").shift()).then(pl.col("started_at").diff())
     local, observed = pl.col("local").dt, pl.col("observed")
     loads = runs.with_columns(gap=gap.dt.total_seconds().cast(pl.Float64)).filter(
@@ -64,13 +64,15 @@ def features(runs: pl.DataFrame, settings: FeatureSettings) -> pl.DataFrame:
         trend=_finite(pl.lit(recent["mean"] / rolling["mean"] - 1)),
         zero_share=pl.coalesce(weekday["zeros"], day_type["zeros"], overall["zeros"]),
     )
+    usual_gap = pl.coalesce("usual_gap", pl.col("gap").shift().over("series"))
     return loads.with_columns(
         *_waves("weekday", 7),
         *_waves("day_of_month", 31),
         *_waves("month", 12),
         z_score=_finite((observed - pl.col("rolling_median")) / (_MAD_TO_SIGMA * pl.col("rolling_mad"))),
         is_zero=observed == 0,
-        run_missing=(pl.col("gap") > settings.missing_gap * pl.col("usual_gap")).fill_null(False),
+        run_missing=(pl.col("gap") > settings.missing_gap * usual_gap).fill_null(False),
+        usual=pl.coalesce("usual", "weekday_median", "rolling_median", "overall_mean"),
     )
 
 
@@ -119,9 +121,9 @@ def _medians(loads: pl.DataFrame, settings: FeatureSettings) -> pl.DataFrame:
     columns = loads["key"], clock, loads["observed"], loads["gap"], loads["teaches"]
     found = medians(
         *(column.to_numpy(writable=True) for column in columns),
+        settings.recent_days,
         settings.rolling_days,
         settings.median_weeks,
-        settings.level_runs,
     )
     return pl.DataFrame(found, schema=MEDIANS, orient="row").fill_nan(None)
 

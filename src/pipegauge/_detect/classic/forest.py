@@ -15,7 +15,7 @@ _YARDSTICKS = ("expected", "weekday_median", "rolling_median")
 def forest(loads: pl.DataFrame, settings: ForestSettings, reach: int, sensitivity: float) -> pl.DataFrame:
     """Judge the runs that are `judged` and `mature`, each day with a forest of the `reach` days before."""
     observed, expected, score = pl.col("observed"), pl.col("expected"), pl.col("score")
-    loads = loads.with_columns(expected=pl.col("weekday_median") * pl.col("level").exp())
+    loads = loads.with_columns(expected="usual")
     judged, taught = loads.filter("judged", "mature"), loads.filter("teaches")
     days, keys, taught_keys = judged["key"].unique(maintain_order=True), judged["key"], taught["key"]
     spans = [
@@ -28,11 +28,11 @@ def forest(loads: pl.DataFrame, settings: ForestSettings, reach: int, sensitivit
     scored = score_days(
         _points(taught),
         _points(judged),
-        np.column_stack(spans).astype(np.int64),
+        np.column_stack(spans).astype(np.int64, order="C"),
         settings.trees,
         settings.samples,
-        max(0.0, 100 - (100 - settings.percentile) * sensitivity),
-        settings.noise_percentile,
+        max(0.0, 100.0 - (100 - settings.percentile) * sensitivity),
+        float(settings.noise_percentile),
     )
     judged = judged.hstack(pl.DataFrame(scored, ["score", "threshold", "noise", "history"], orient="row"))
 

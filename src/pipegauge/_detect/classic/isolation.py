@@ -1,8 +1,9 @@
 """An isolation forest (Liu, Ting and Zhou, 2008), compiled: one is grown for every pipeline and day."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from pipegauge._detect.compiled import helper, kernel
 
 Floats = NDArray[np.float64]
 
@@ -11,7 +12,7 @@ _JITTER = 0.01
 _EULER = np.euler_gamma
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def score_days(
     taught: Floats,
     judged: Floats,
@@ -46,7 +47,7 @@ def score_days(
     return out
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def isolation_scores(training: Floats, others: Floats, trees: int, seed: int) -> tuple[Floats, Floats]:
     """Score the training points and the others. Near 1 is easily isolated; under 0.5 is ordinary."""
     np.random.seed(seed)
@@ -69,7 +70,7 @@ def isolation_scores(training: Floats, others: Floats, trees: int, seed: int) ->
     return np.exp(own * scale), np.exp(other * scale)
 
 
-@njit(cache=True, nogil=True)
+@helper
 def _grow(
     columns: Floats,
     order: NDArray[np.uint32],
@@ -121,7 +122,7 @@ def _grow(
         )
 
 
-@njit(cache=True, nogil=True)
+@helper
 def _mean_path(points: int) -> float:
     """How much deeper a leaf of so many points would have grown, on average."""
     if points <= 2:
@@ -129,11 +130,11 @@ def _mean_path(points: int) -> float:
     return float(2 * (np.log(points - 1) + _EULER) - 2 * (points - 1) / points)
 
 
-@njit(cache=True, nogil=True)
+@helper
 def _percentile(values: Floats, percent: float) -> float:
     return float(np.sort(values)[int((len(values) - 1) * percent / 100)])
 
 
-@njit(cache=True, nogil=True)
+@helper
 def _below(limit: int) -> int:
     return int(np.random.random() * limit)

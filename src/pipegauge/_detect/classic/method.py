@@ -1,4 +1,4 @@
-"""`classic`: regression for durations; for rows, rules at first and a forest once there is a month of data."""
+"""`classic`: regression for durations; for rows, rules at first and then a forest."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor

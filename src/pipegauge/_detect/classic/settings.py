@@ -17,7 +17,6 @@ class FeatureSettings(Settings):
     recent_days: int = Field(7, ge=1, le=366)
     rolling_days: int = Field(28, ge=1, le=366)
     median_weeks: int = Field(6, ge=1, le=53)  # weeks behind a weekday's median
-    level_runs: int = Field(7, ge=1, le=100)  # runs that say how far the level has moved from that median
     missing_gap: float = Field(1.5, gt=1)  # a gap this many times the usual one hides a missing run
     usual_zero_share: float = Field(0.4, gt=0, le=1)  # of a weekday's runs
 
