@@ -65,16 +65,14 @@ class FileFlags:
 
     def over(self, config: "Config", files: list[str] | None) -> "Config":
         """Lay the flags over `config.files`."""
-        from pipegauge._config.load import explained
+        from pipegauge._config.file_flags import with_file_options
 
         given = {name: value for name, value in asdict(self).items() if value}
         if given and not files:
             raise InputError("Flags that say how to read a file need a FILE. A source has its own settings.")
-        options = config.files.model_dump(exclude_unset=True)
         for name in given.keys() & {"columns", "statuses"}:
-            given[name] = dict(options.get(name, {})) | dict(map(_pair, given[name]))
-        with explained(""):
-            return config.model_copy(update={"files": config.files.model_validate(options | given)})
+            given[name] = dict(map(_pair, given[name]))
+        return with_file_options(config, given)
 
 
 def with_file_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -31,7 +31,7 @@ _MAD_TO_SIGMA = 1.4826
 
 
 def features(runs: pl.DataFrame, settings: FeatureSettings) -> pl.DataFrame:
-    """The runs that loaded a known count, with FEATURES, what is `usual`, and the earlier `runs` and `days`."""
+    """Each load of a known count, with FEATURES, what is `usual`, and its earlier `runs` and `days`."""
     gap = pl.when(pl.col("series") == pl.col("series").shift()).then(pl.col("started_at").diff())
     local, observed = pl.col("local").dt, pl.col("observed")
     loads = runs.with_columns(gap=gap.dt.total_seconds().cast(pl.Float64)).filter(
