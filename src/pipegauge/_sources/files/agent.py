@@ -1,5 +1,8 @@
 """The values of SQL Server Agent's `msdb.dbo.sysjobhistory`."""
 
+import re
+from collections.abc import Sequence
+
 import polars as pl
 
 from pipegauge._model.runs import Status
@@ -34,3 +37,29 @@ def wall_clock(run_date: pl.Expr, run_time: pl.Expr) -> pl.Expr:
     """Decode the integers `run_date` and `run_time` to the server's time, or null if they are no time."""
     text = run_date.cast(pl.String) + run_time.cast(pl.String).str.zfill(6)
     return text.str.to_datetime("%Y%m%d%H%M%S", time_unit="us", strict=False)
+
+
+def columns_by_shape(cells: Sequence[str]) -> list[str] | None:
+    """Name the columns of an export without a header, if its first row has a shape that we know."""
+    shape = "".join(next(kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, c)) for c in cells)
+    return next((names.split() for pattern, names in _SHAPES.items() if re.fullmatch(pattern, shape)), None)
+
+
+_KINDS = {"d": r"(19|20)\d\d[01]\d[0-3]\d", "n": r"-?\d+", "g": r"\{?(?i:[0-9a-f-]{36})\}?", "t": r"(?s).*"}
+_RUN = "run_status run_date run_time run_duration"
+_ALL = (
+    f"instance_id job_id step_id step_name sql_message_id sql_severity message {_RUN} "
+    "operator_id_emailed operator_id_netsent operator_id_paged retries_attempted server"
+)
+_ALL_SHAPE = "[nd]gn.nn.+ndnnnnnnt"  # the message may hold separators
+_SHAPES = {
+    _ALL_SHAPE: _ALL,
+    f"t{_ALL_SHAPE}": f"name {_ALL}",
+    f"{_ALL_SHAPE}t": f"{_ALL} name",
+    "[tg]ndnn": f"name {_RUN}",
+    "[tg]ndnnt.*": f"name {_RUN} message",
+    "[tg]nndnn": f"name step_id {_RUN}",
+    "[tg]nndnnt.*": f"name step_id {_RUN} message",
+    "[tg]ntndnn": f"name step_id step_name {_RUN}",
+    "[tg]ntndnnt.*": f"name step_id step_name {_RUN} message",
+}

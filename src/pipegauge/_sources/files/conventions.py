@@ -1,0 +1,106 @@
+"""What a whole table shows about cells that could be read two ways. Where it shows nothing, we ask."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from pipegauge._model.errors import InputError
+from pipegauge._sources.file_options import DateOrder, DecimalMark, FileOptions
+from pipegauge._sources.files.amounts import EITHER_WAY, read_with
+from pipegauge._sources.files.cells import cleaned
+from pipegauge._sources.files.remarks import Remark
+from pipegauge._sources.files.table import NUMBER, Layout, Table
+from pipegauge._sources.files.times import NUMERIC_DATE
+
+_DATED = ("started_at", "start_date", "ended_at", "end_date")
+
+
+@dataclass(slots=True)
+class Conventions:
+    table: Table
+    layout: Layout
+    options: FileOptions
+    _order: DateOrder | None = None
+    _marks: dict[str, DecimalMark] = field(default_factory=dict)
+
+    def date_order(self) -> DateOrder:
+        self._order = self._order or self.options.date_order or self._shown_order()
+        return self._order
+
+    def decimal(self, name: str) -> DecimalMark:
+        if name not in self._marks:
+            self._marks[name] = self.options.decimal or self._shown_mark(name) or self._likely_mark(name)
+        return self._marks[name]
+
+    def _shown_order(self) -> DateOrder:
+        a, b, c = (pl.col(group).cast(pl.Int32) for group in "134")
+        doubtful, dotted = None, True
+        for cells in self._cells(*_DATED):
+            dates = cells.with_columns(pl.col("cell").str.extract_groups(NUMERIC_DATE).struct.unnest())
+            dates = dates.drop_nulls("1")
+            # In 25/01/14 either end may be the year, and the year is the end that changes less.
+            if dates.select((c.max() <= 31) & (a.n_unique() < c.n_unique()) & (a.min() > 12)).item():
+                raise self._ask(dates, "may start with the year or the day", "--date-order ymd or dmy")
+            day_first, month_first = dates.filter(a > 12, b <= 12), dates.filter(b > 12, a <= 12)
+            if day_first.height and month_first.height:
+                problem = f"has the day first, but {self._place(month_first)} has the month first"
+                raise self._ask(day_first, problem, "--date-order dmy or mdy")
+            if day_first.height or month_first.height:
+                return "dmy" if day_first.height else "mdy"
+            if (swappable := dates.filter(a != b, a <= 12)).height:
+                doubtful = swappable if doubtful is None else doubtful
+                dotted &= (swappable["2"] == ".").all()
+        if doubtful is not None:
+            if not dotted:
+                raise self._ask(doubtful, "may have the day or the month first", "--date-order dmy or mdy")
+            text = "dates with dots were read with the day first. --date-order overrides that."
+            self.table.remarks.append(Remark(text, self.table.origin))
+        return "dmy"
+
+    def _shown_mark(self, name: str) -> DecimalMark | None:
+        for cells in self._cells(name):
+            text = cleaned(cells["cell"])
+            point, comma = read_with(text, "point").count(), read_with(text, "comma").count()
+            if point != comma:
+                return "point" if point > comma else "comma"
+        return None
+
+    def _likely_mark(self, name: str) -> DecimalMark:
+        """The column holds nothing but whole numbers and the likes of 1.234."""
+        cell = pl.col("cell")
+        cells = next(cells for cells in self._cells(name) if cells["cell"].str.contains(EITHER_WAY).any())
+        doubtful = cells.filter(cell.str.contains(EITHER_WAY))
+        dots = doubtful["cell"].str.contains(".", literal=True).any()
+        grouping: DecimalMark = "comma" if dots else "point"
+        fraction: DecimalMark = "point" if dots else "comma"
+        whole = cells["cell"].str.strip_chars().cast(pl.Int64, strict=False).drop_nulls()
+        if name == "rows":  # which are whole, so 1.234 is thousands; but 120.000 may be DECIMAL(18, 3)
+            if not dots or whole.len() or not doubtful["cell"].str.contains(r"\.000").all():
+                return grouping
+        elif (whole >= 1000).any():
+            return fraction
+        elif "rows" in self.layout and (shown := self._mark_of_rows()):
+            return shown
+        elif not dots and (whole.len() or self.table.separator == ","):
+            return grouping
+        elif dots and self.table.separator != ";" and (not whole.len() or not self.table.separator):
+            return fraction
+        raise self._ask(doubtful, "may be thousands or a fraction", "--decimal point or comma")
+
+    def _mark_of_rows(self) -> DecimalMark | None:
+        doubtful = any(cells["cell"].str.contains(EITHER_WAY).any() for cells in self._cells("rows"))
+        return self.decimal("rows") if doubtful else self._shown_mark("rows")
+
+    def _cells(self, *names: str) -> Iterator[pl.DataFrame]:
+        """Read the table again from the top, so that every chunk and every worker decides alike."""
+        names = tuple(name for name in names if name in self.layout)
+        for chunk in self.table.chunks(self.layout):
+            cells = chunk.select(NUMBER, pl.col(names).cast(pl.String))
+            yield cells.unpivot(names, index=NUMBER, variable_name="field", value_name="cell")
+
+    def _place(self, cells: pl.DataFrame) -> str:
+        return self.table.place(cells[NUMBER][0], self.layout[cells["field"][0]], cells["cell"][0])
+
+    def _ask(self, cells: pl.DataFrame, problem: str, flag: str) -> InputError:
+        return InputError(f"{self._place(cells)} {problem}. Settle it with {flag}.")

@@ -1,0 +1,51 @@
+"""Where the header is, among the first lines of a text file or a sheet."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pipegauge._model.errors import InputError
+from pipegauge._sources.file_options import FileOptions
+from pipegauge._sources.files import agent
+from pipegauge._sources.files.columns import likeness, listed
+from pipegauge._sources.files.remarks import Remark
+
+_DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{2}|^(19|20)\d{6}$")
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    names: list[str]
+    first_row: int  # of data, counted from 0
+    fit: tuple[int, int]  # greater is likelier, when the same lines are split in several ways
+    remark: str = ""
+
+
+def find_header(rows: Sequence[Sequence[str]], options: FileOptions) -> Header:
+    """The line with the most known names, or else the first of the widest, or the names that were given."""
+    cells = [[cell.strip() for cell in row] for row in rows] or [[]]
+    filled = [sum(map(bool, row)) for row in cells]
+    scores = [likeness(row, options) for row in cells]
+    known = max(scores)
+    at = scores.index(known) if known >= 2 else filled.index(max(filled))
+    if known >= 2:
+        return Header(list(options.header) or cells[at], at + 1, (known, filled[at]))
+    top = next(i for i, count in enumerate(filled) if count >= min(2, max(filled)))
+    if options.header:
+        return Header(list(options.header), top, (0, filled[top]))
+    if names := agent.columns_by_shape(cells[top]):
+        remark = f"it has no header, and was read as {', '.join(names)}. If that is wrong, give --header."
+        return Header(names, top, (1, len(names)), remark)
+    return Header(cells[at], at + 1, (0, filled[at]))
+
+
+def accept(header: Header, origin: str) -> list[Remark]:
+    """Refuse a header that is empty or is really a row of data."""
+    if not any(header.names):
+        raise InputError(f"{origin} is empty.")
+    if not header.fit[0] and any(map(_DATE.search, header.names)):
+        raise InputError(
+            f"{origin} seems to have no header: line {header.first_row} is {listed(header.names)}. "
+            "Name the columns in order, as in --header pipeline,started_at,duration_seconds,rows,status."
+        )
+    return [Remark(header.remark, origin)] if header.remark else []

@@ -1,0 +1,57 @@
+"""Parquet, which can be read from any row onwards."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from pipegauge._model.errors import InputError
+from pipegauge._sources.files import limits
+from pipegauge._sources.files.remarks import shown
+from pipegauge._sources.files.table import NUMBER, Layout, Table
+
+MAGIC = b"PAR1"
+CHUNK_ROWS = 2_000_000
+
+
+def parquet_table(path: Path, origin: str) -> Table:
+    with _undamaged(origin):
+        header = _scan(path).collect_schema().names()
+
+    def chunks(layout: Layout) -> Iterator[pl.DataFrame]:
+        return (parquet_chunk(path, origin, layout, offset) for offset in chunk_offsets(path, origin))
+
+    return Table(origin, header, chunks)
+
+
+def chunk_offsets(path: Path, origin: str) -> range:
+    with _undamaged(origin):
+        rows: int = _scan(path).select(pl.len()).collect().item()
+    if rows > limits.PARQUET_ROWS:
+        raise InputError(
+            f"{origin} has more than {limits.PARQUET_ROWS:,} rows, which is the limit. Split it."
+        )
+    return range(0, rows, CHUNK_ROWS)
+
+
+def parquet_chunk(path: Path, origin: str, layout: Layout, offset: int) -> pl.DataFrame:
+    with _undamaged(origin):
+        fields = _scan(path).select(pl.nth(position).alias(name) for name, position in layout.items())
+        return fields.slice(offset, CHUNK_ROWS).collect().with_row_index(NUMBER, offset + 1)
+
+
+def _scan(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path.absolute(), glob=False)
+
+
+@contextmanager
+def _undamaged(origin: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(
+            f"{origin} is gone, or a worker of the cluster cannot see it at that path."
+        ) from None
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        raise InputError(f"{origin} is a damaged or unfinished Parquet file: {shown(error, 200)}.") from None

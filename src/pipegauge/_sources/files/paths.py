@@ -1,0 +1,93 @@
+"""From what a user typed to plain files that can be read more than once."""
+
+import glob
+import gzip
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from io import BufferedIOBase
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import BinaryIO
+
+from pipegauge._model.errors import InputError
+from pipegauge._sources.files import limits
+
+STANDARD_INPUT = "-"
+_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson")
+_GZIP = b"\x1f\x8b"
+
+
+def expand(patterns: Sequence[str]) -> list[str]:
+    """Expand globs, which Windows shells leave alone, and folders. Each must name a file."""
+    found: list[str] = []
+    for pattern in patterns:
+        if not (names := matching(pattern)):
+            raise InputError(f"{pattern}: no such file, and no run history matches it as a folder or a glob.")
+        found += names
+    return list(dict.fromkeys(found))
+
+
+def matching(pattern: str) -> list[str]:
+    if pattern == STANDARD_INPUT:
+        return [pattern]
+    path = Path(pattern).expanduser() if pattern.startswith(("~/", "~\\")) else Path(pattern)
+    try:
+        if path.is_dir():
+            paths = [p for p in path.rglob("*") if p.name.lower().removesuffix(".gz").endswith(_SUFFIXES)]
+        elif path.exists():
+            return [str(path)]
+        else:
+            paths = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207 (it may be absolute)
+    except OSError as error:
+        raise InputError(f"Cannot read {pattern}: {error.strerror}.") from None
+    hidden = (".", "~$")  # the second is Excel's lock beside an open workbook
+    return sorted(str(p) for p in paths if p.is_file() and not p.name.startswith(hidden))
+
+
+def origin_of(name: str) -> str:
+    return "standard input" if name == STANDARD_INPUT else name
+
+
+@contextmanager
+def plain_file(name: str) -> Iterator[Path]:
+    """The file itself, or a temporary copy if it is a pipe or gzipped."""
+    origin = origin_of(name)
+    try:
+        with TemporaryDirectory(prefix="pipegauge-", ignore_cleanup_errors=True) as folder:
+            path = Path(name)
+            if name == STANDARD_INPUT:
+                path = _copied(sys.stdin.buffer, Path(folder, "piped"), origin)
+            elif not path.is_file():
+                with path.open("rb") as pipe:
+                    path = _copied(pipe, Path(folder, "piped"), origin)
+            check_size(path.stat().st_size, limits.FILE_BYTES, origin, "a file")
+            if first_bytes(path, 2) == _GZIP:
+                with gzip.open(path) as unpacked:
+                    path = _copied(unpacked, Path(folder, "unpacked"), origin, path.stat().st_size)
+            yield path
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{origin} is a damaged or unfinished gzip file: {error}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {origin}: {error.strerror or error}.") from None
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(count)
+
+
+def check_size(size: int, limit: int, origin: str, kind: str) -> None:
+    if size > limit:
+        raise InputError(f"{origin} is larger than {limits.in_words(limit)}, the limit for {kind}. Split it.")
+
+
+def _copied(stream: BinaryIO | BufferedIOBase, target: Path, origin: str, packed: int | None = None) -> Path:
+    with target.open("wb") as copy:
+        while block := stream.read(limits.MB):
+            copy.write(block)
+            check_size(copy.tell(), limits.FILE_BYTES, origin, "a file")
+            if packed and limits.too_compressed(copy.tell(), packed):
+                raise InputError(f"{origin} {limits.TOO_COMPRESSED}")
+    return target

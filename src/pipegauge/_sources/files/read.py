@@ -1,0 +1,103 @@
+"""Files and frames to batches of runs. A file's format is told by its content, whatever its name."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from pipegauge._model.errors import InputError
+from pipegauge._model.runs import RUN_SCHEMA
+from pipegauge._sources.base import Reading
+from pipegauge._sources.file_options import FileOptions
+from pipegauge._sources.files import agent_export, parquet
+from pipegauge._sources.files.columns import layout_of
+from pipegauge._sources.files.convert import Batch, batches_of
+from pipegauge._sources.files.delimited import delimited_table
+from pipegauge._sources.files.paths import expand, first_bytes, origin_of, plain_file
+from pipegauge._sources.files.records import json_table, starts_as_json
+from pipegauge._sources.files.remarks import Remark, notes_of
+from pipegauge._sources.files.table import Table, frame_table
+from pipegauge._sources.files.text import Text
+
+_NOT_READ = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook. Save it as xlsx or CSV",
+    b"SQLite format 3": "a SQLite database. Read it with a `sql` source",
+    b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
+    b"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it, or use gzip",
+    b"\x1f\x8b": "gzipped twice. Unpack it once",
+    b"%PDF": "a PDF. Export the runs as CSV or xlsx",
+    b"<?xml": "XML. Export the runs as CSV or xlsx",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class ParquetPart:
+    """Some rows of a Parquet file, for whichever process needs them to read by itself."""
+
+    path: Path
+    origin: str
+    offset: int
+    options: FileOptions
+    timezone: str
+
+    def __call__(self) -> Batch:
+        table = parquet.parquet_table(self.path, self.origin)
+        layout = layout_of(table, self.options)
+        chunk = parquet.parquet_chunk(self.path, self.origin, layout, self.offset)
+        return next(batches_of(table, layout, [chunk], self.options, self.timezone))
+
+
+def read_parts(paths: Sequence[str], options: FileOptions, timezone: str) -> Iterator[Batch | ParquetPart]:
+    for name in expand(paths):
+        with plain_file(name) as path:
+            table = _table(path, origin_of(name), options)
+            layout = layout_of(table, options)
+            in_place = path == Path(name) and first_bytes(path, 4) == parquet.MAGIC
+            if in_place and not agent_export.is_export(table, layout, options):
+                for offset in parquet.chunk_offsets(path, name):
+                    yield ParquetPart(path.absolute(), name, offset, options, timezone)
+            else:
+                yield from batches_of(table, layout, table.chunks(layout), options, timezone)
+
+
+def read_batches(paths: Sequence[str], options: FileOptions, timezone: str) -> Iterator[Batch]:
+    """Read files, globs, folders and `-` a bounded piece at a time."""
+    return (part if isinstance(part, Batch) else part() for part in read_parts(paths, options, timezone))
+
+
+def read_files(paths: Sequence[str], options: FileOptions, timezone: str) -> Reading:
+    return _whole(read_batches(paths, options, timezone))
+
+
+def runs_from_frame(frame: pl.DataFrame, options: FileOptions, timezone: str, origin: str) -> Reading:
+    """Apply the rules for files to a frame from a caller or a query."""
+    table = frame_table(frame, origin)
+    layout = layout_of(table, options)
+    return _whole(batches_of(table, layout, table.chunks(layout), options, timezone))
+
+
+def _whole(batches: Iterable[Batch]) -> Reading:
+    frames = [RUN_SCHEMA.to_frame()]
+    remarks: list[Remark] = []
+    for batch in batches:
+        frames.append(batch.runs)
+        remarks += batch.remarks
+    return Reading(pl.concat(frames), notes=notes_of(remarks))
+
+
+def _table(path: Path, origin: str, options: FileOptions) -> Table:
+    start = first_bytes(path, 16)
+    for magic, what in _NOT_READ.items():
+        if start.startswith(magic):
+            raise InputError(f"{origin} is {what}.")
+    if start.startswith(parquet.MAGIC):
+        return parquet.parquet_table(path, origin)
+    if start.startswith(b"PK\x03\x04"):
+        from pipegauge._sources.files.workbook import workbook_table
+
+        return workbook_table(path, origin, options)
+    text = Text(path, origin, options.encoding, [])
+    top = next(text.blocks(), b"")
+    return json_table(text, top, options) if starts_as_json(top) else delimited_table(text, options)

@@ -1,0 +1,139 @@
+"""A chunk of a table, and the account of which of its rows do not become runs."""
+
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from pipegauge._model.errors import InputError
+from pipegauge._sources.file_options import FileOptions
+from pipegauge._sources.files.remarks import Remark, shown
+from pipegauge._sources.files.table import FLAW, NUMBER, Layout, Table
+
+# What tools print around the rows: rules, comments, and the last words of SSMS, sqlcmd and psql.
+_FURNITURE = (
+    r"(?i)^(?:[-=+ ]*$|#|-- |\(?[\d,.]+ (?:rows?|row\(s\)|records?)\b|completion time:|warning: null value"
+    r"|(?:grand |sub)?totals?\b|(?:generated|exported|printed) |end of report)"
+)
+_SHOWN_BAD_ROWS = 5
+
+
+@dataclass(slots=True)
+class Rows:
+    table: Table
+    layout: Layout
+    chunk: pl.DataFrame
+    remarks: list[Remark] = field(default_factory=list)
+    _decoded: dict[str, pl.Series] = field(default_factory=dict)
+    _refused: list[tuple[str, pl.Series, str]] = field(default_factory=list)
+    _left_out: list[pl.Series] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        for name in self.layout:
+            if (kind := self.chunk[name].dtype).is_nested() or kind in (pl.Object, pl.Binary):
+                column = f"{self.table.origin}, column {shown(self.header(name))}"
+                raise InputError(
+                    f"{column} holds {kind.base_type()} values. Make them text, numbers or times."
+                )
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.layout
+
+    def __getitem__(self, name: str) -> pl.Series:
+        return self._decoded.get(name, self.chunk[name])
+
+    def __setitem__(self, name: str, cells: pl.Series) -> None:
+        """Read a column as these cells. Messages still show what the user wrote."""
+        self._decoded[name] = cells
+
+    def header(self, name: str) -> str:
+        return self.table.header[self.layout[name]]
+
+    def text(self, name: str) -> pl.Series:
+        return as_text(self[name])
+
+    def numbers(self, name: str) -> pl.Series | None:
+        """The column, if its format has typed it as numbers. NaN is how pandas says unknown."""
+        cells = self[name]
+        if cells.dtype == pl.Int64:
+            return cells
+        return cells.cast(pl.Float64).fill_nan(None) if cells.dtype.is_numeric() else None
+
+    def refuse(self, name: str, which: pl.Series, problem: str) -> None:
+        if which.any():
+            self._refused.append((name, which.fill_null(False), problem))
+
+    def leave_out(self, which: pl.Series, remark: str | None = None) -> None:
+        if which.any():
+            if remark:
+                self.remark(which, remark)
+            self._left_out.append(which.fill_null(False))
+
+    def remark(self, which: pl.Series, text: str) -> None:
+        if numbers := self.chunk[NUMBER].filter(which).to_list():
+            self.remarks.append(Remark(text, f"{self._line(numbers[0])}.", len(numbers)))
+
+    def kept(self, runs: pl.DataFrame, options: FileOptions) -> pl.DataFrame:
+        """Drop what was left out, and stop at what was refused unless bad rows are to be skipped."""
+        if FLAW in self.chunk and (flawed := self.chunk[FLAW].is_not_null()).any():
+            self._refused.insert(0, (FLAW, flawed, ""))
+        if not self._refused and not self._left_out:
+            return runs
+        unwanted = self._any(self._left_out)
+        bad = self._any([which for _, which, _ in self._refused]) & ~unwanted
+        furniture = self._furniture(bad & runs["started_at"].is_null())
+        if (indexes := (bad & ~furniture).arg_true()).len():
+            problems = [self._problem(index) for index in indexes.head(_SHOWN_BAD_ROWS)]
+            if not options.skip_bad_rows:
+                raise InputError(
+                    "\n".join([*problems, "Mend such rows, or go on without them: --skip-bad-rows."])
+                )
+            self.remarks.append(Remark("Skipped {rows} that could not be read.", problems[0], indexes.len()))
+        return runs.filter(~(bad | unwanted))
+
+    def _any(self, masks: list[pl.Series]) -> pl.Series:
+        found = pl.repeat(False, self.chunk.height, eager=True)
+        for mask in masks:
+            found |= mask
+        return found
+
+    def _furniture(self, suspects: pl.Series) -> pl.Series:
+        """Blank lines, repeated headers and trailers, among the rows that have no start."""
+        names = sorted(self.layout, key=lambda name: self.layout[name])
+        cells = pl.DataFrame({name: as_text(self.chunk[name].filter(suspects)) for name in names})
+        cells = cells.select(pl.all().str.strip_chars().str.strip_prefix("\ufeff").fill_null(""))
+        start = pl.col("started_at")
+        line = pl.concat_str(names, separator=" ").str.strip_chars()
+        # A run of a pipeline called `totals` has its start, or else its status, and is not furniture.
+        is_run = start.str.contains(r"^\d.*[-/.:]") | (
+            pl.col("status").str.contains(r"^\pL") if "status" in self else False
+        )
+        is_run &= pl.col("pipeline") != ""
+        found = cells.select(
+            (start == self.header("started_at")) | (line.str.contains(_FURNITURE) & ~is_run)
+        ).to_series()
+        if FLAW in self.chunk:
+            found &= self.chunk[FLAW].filter(suspects).is_null()
+        return suspects.clone().scatter(suspects.arg_true(), found)
+
+    def _problem(self, index: int) -> str:
+        name, _, problem = next(refusal for refusal in self._refused if refusal[1][index])
+        number, value = self.chunk[NUMBER][index], as_text(self.chunk[name].slice(index, 1)).item()
+        if name == FLAW:
+            return f"{self._line(number)} {value}."
+        return f"{self.table.place(number, self.layout[name], value)} {problem}."
+
+    def _line(self, number: int) -> str:
+        return f"{self.table.origin}, {self.table.unit} {number}"
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    if isinstance(cells.dtype, pl.Duration):
+        return cells.dt.to_string("polars")
+    if cells.dtype == pl.Time:
+        return cells.dt.to_string("%T%.f")
+    if isinstance(cells.dtype, pl.Datetime):  # Polars cannot print the years beyond its calendar
+        micros = cells.dt.epoch("us")
+        return cells.set(micros.abs() > 10**18, None).cast(pl.String).fill_null(micros.cast(pl.String))
+    if cells.dtype.is_float():  # pandas makes floats of whole numbers with gaps
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return cells.cast(pl.String)

@@ -1,0 +1,44 @@
+"""What every format is read into, before its values mean anything."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from pipegauge._model.errors import InputError
+from pipegauge._sources.files import limits
+from pipegauge._sources.files.remarks import Remark, shown
+
+Layout = Mapping[str, int]  # a field of a run, to the position of its column
+NUMBER = "#"  # a chunk's column of line or row numbers
+FLAW = "flaw"  # a chunk's optional column that says why a line could not be split into cells
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    origin: str
+    header: Sequence[str]
+    chunks: Callable[[Layout], Iterator[pl.DataFrame]]  # from the top each time; a column for each field
+    unit: str = "row"
+    separator: str | None = None
+    remarks: list[Remark] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        check_width(len(self.header), self.origin)
+
+    def place(self, number: int, column: int, value: object) -> str:
+        return f"{self.origin}, {self.unit} {number}, column {shown(self.header[column])}: {shown(value)}"
+
+
+def check_width(columns: int, origin: str) -> None:
+    if columns > limits.COLUMNS:
+        raise InputError(f"{origin} has more than {limits.COLUMNS:,} columns, which is the limit.")
+
+
+def chunk_of(frame: pl.DataFrame, layout: Layout, first_number: int) -> pl.DataFrame:
+    columns = {name: frame.to_series(position) for name, position in layout.items()}
+    return pl.DataFrame(columns).with_row_index(NUMBER, first_number)
+
+
+def frame_table(frame: pl.DataFrame, origin: str) -> Table:
+    return Table(origin, frame.columns, lambda layout: iter([chunk_of(frame, layout, 1)]))
