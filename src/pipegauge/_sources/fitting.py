@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Annotated
 
 import polars as pl
-from pydantic import AfterValidator
+from pydantic import AfterValidator, ValidationError
 
 from pipegauge._model.runs import (
     MAX_DURATION_SECONDS,
@@ -58,3 +58,10 @@ def fitted(run: Run) -> Run:
 
 def fitted_frame(runs: Iterable[Run]) -> pl.DataFrame:
     return run_frame(map(fitted, runs))
+
+
+def first_problem(error: ValidationError) -> str:
+    """Where a document is wrong and how, without the value, which may be huge or secret."""
+    problem = error.errors()[0]
+    place = ".".join(map(str, problem["loc"]))
+    return f"{place}: {problem['msg']}" if place else problem["msg"]

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, AliasPath, BaseModel, Field, ValidationErro
 
 from pipegauge._model.errors import InputError
 from pipegauge._model.runs import Run, Status
-from pipegauge._sources.fitting import UtcTime, fitted, fitted_message, fitted_name
+from pipegauge._sources.fitting import UtcTime, first_problem, fitted, fitted_message, fitted_name
 
 _ENDINGS: dict[str, Status] = {"COMPLETE": "succeeded", "ABORT": "cancelled", "FAIL": "failed"}
 # Settles ties between events of one instant.
@@ -74,9 +74,7 @@ def state_of(event: object) -> State | None:
     try:
         read = _RunEvent.model_validate(event)
     except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"]))
-        raise InputError(f"Not an OpenLineage event: {place}: {problem['msg']}.") from None
+        raise InputError(f"Not an OpenLineage event: {first_problem(error)}.") from None
     at, kind, outputs = read.at.isoformat(timespec="microseconds"), read.kind or "OTHER", read.outputs or []
     stage = _STAGES.index(kind)
     pipeline = read.name if read.namespace in ("", "default") else f"{read.namespace}/{read.name}"

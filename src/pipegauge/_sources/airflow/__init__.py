@@ -1,0 +1,159 @@
+"""Apache Airflow 2 and 3: a pipeline for each DAG, and for each of its tasks."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Self
+from urllib.parse import quote, urlsplit
+
+from pydantic import BaseModel, SecretStr, field_validator, model_validator
+
+from pipegauge._model.runs import PipelineFacts, Run
+from pipegauge._model.settings import Names, matches
+from pipegauge._model.words import plural
+from pipegauge._sources.airflow.api import Api, Credentials, NotFound
+from pipegauge._sources.airflow.records import Dag, DagRun, Task, run_of
+from pipegauge._sources.base import FIRST_CONTACT, Reading, Request, Source
+from pipegauge._sources.fitting import fitted_frame, fitted_name
+
+# Replies do not say when a record changed, so the cursor is our own clock, which may differ from Airflow's.
+_OVERLAP = timedelta(hours=1)
+_ALL_RUNS = "dags/~/dagRuns"
+
+_DagRuns = dict[tuple[str, str], DagRun]
+
+
+class _Memory(BaseModel):
+    """What the cursor keeps of one DAG."""
+
+    pipelines: set[str] = set()
+    paused: bool = False
+    resumed_at: datetime | None = None
+    unfinished: list[Run] = []
+
+
+class _Cursor(BaseModel):
+    read_at: datetime | None = None
+    dags: dict[str, _Memory] = {}
+
+
+class AirflowSource(Source):
+    url: str
+    username: str | None = None
+    password: SecretStr | None = None
+    token: SecretStr | None = None
+    dags: Names = ("*",)
+    tasks: bool = True
+    prefix: str = ""
+
+    @field_validator("url")
+    @classmethod
+    def _is_a_web_address(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.fragment:
+            raise ValueError("write it like https://airflow.example.com.")
+        if "@" in parts.netloc:
+            raise ValueError("give the credentials as `username` and `password`, not in the address.")
+        return url.rstrip("/").removesuffix("/api/v1").removesuffix("/api/v2")
+
+    @model_validator(mode="after")
+    def _signs_in_one_way(self) -> Self:
+        if (self.username is None) != (self.password is None) or (self.token and self.username):
+            raise ValueError("give either `username` and `password`, or `token`.")
+        return self
+
+    def read(self, request: Request) -> Reading:
+        cursor = _Cursor.model_validate(request.cursor or {})
+        api = Api(self.url, Credentials(self.username, self.password, self.token))
+        start = min(cursor.read_at, request.now) - _OVERLAP if cursor.read_at else request.now - FIRST_CONTACT
+        span = (start, request.now + _OVERLAP)
+
+        with_stale = {"only_active" if api.version == 2 else "exclude_stale": "false"}
+        dags = api.everything(Dag, "dags", {"order_by": "dag_id", **with_stale})
+        dags = [dag for dag in dags if matches(dag.dag_id, self.dags)]
+        wanted = {dag.dag_id for dag in dags}
+        # Unfinished runs come first, so that one that ends meanwhile is in the second list.
+        listed = api.everything(DagRun, _ALL_RUNS, {"order_by": "id", "state": ["queued", "running"]})
+        listed += api.updated(DagRun, _ALL_RUNS, {"order_by": "id"}, *span)
+        dag_runs = {run.dag_run: run for run in listed if run.dag_id in wanted}
+        tasks = _changed_tasks(api, dag_runs, wanted, span, whole=not cursor.read_at) if self.tasks else []
+
+        fresh: dict[str, list[Run]] = defaultdict(list)
+        for dag_id, run in self._runs(dag_runs, tasks):
+            fresh[dag_id].append(run)
+        paused = {dag.dag_id for dag in dags if dag.is_paused}
+        runs, facts = [], {}
+        for dag_id in wanted | cursor.dags.keys():
+            memory = cursor.dags.setdefault(dag_id, _Memory())
+            news = fresh[dag_id] + _left_unfinished(dag_id, memory.unfinished, fresh[dag_id], dag_runs)
+            runs += news
+            memory.unfinished = [run for run in news if run.status in ("running", "retrying")]
+            memory.pipelines |= {run.pipeline for run in news}
+            if memory.paused and dag_id in wanted - paused:
+                memory.resumed_at = request.now
+            memory.paused = dag_id in paused or (memory.paused and dag_id not in wanted)
+            known = PipelineFacts(paused=memory.paused, schedule_since=memory.resumed_at)
+            facts |= dict.fromkeys(map(fitted_name, memory.pipelines), known)
+        cursor.read_at = request.now
+        return Reading(
+            fitted_frame(runs), cursor.model_dump(mode="json"), facts, notes=tuple(_notes(api, dags))
+        )
+
+    def _runs(self, dag_runs: _DagRuns, tasks: list[Task]) -> Iterator[tuple[str, Run]]:
+        """Each run, with its DAG."""
+        copies, failed = defaultdict(list), defaultdict(set)
+        for task in tasks:
+            copies[task.dag_run, task.task_id].append(task)
+            if task.state == "failed":
+                failed[task.dag_run].add(task.task_id)
+        backfills = {key for key, run in dag_runs.items() if run.run_type == "backfill"}
+        for key, dag_run in dag_runs.items():
+            culprits = sorted(failed[key]) if dag_run.state == "failed" else None
+            message = f"Failed tasks: {', '.join(culprits)}." if culprits else None
+            if run := run_of(self.prefix + dag_run.dag_id, [dag_run], key in backfills, message):
+                yield dag_run.dag_id, run
+        for ((dag_id, run_id), task_id), parts in copies.items():
+            backfill = (dag_id, run_id) in backfills or run_id.startswith("backfill__")
+            if run := run_of(f"{self.prefix}{dag_id}.{task_id}", parts, backfill):
+                yield dag_id, run
+
+
+def _changed_tasks(
+    api: Api, dag_runs: _DagRuns, wanted: set[str], span: tuple[datetime, datetime], whole: bool
+) -> list[Task]:
+    """Unless the span holds `whole` DAG runs, those that failed or have mapped tasks are fetched whole."""
+    order = {"order_by": "id"} if api.version == 3 else {}  # Airflow 2 rejects it
+    tasks = [
+        task
+        for task in api.updated(Task, f"{_ALL_RUNS}/~/taskInstances", order, *span)
+        if task.dag_id in wanted
+    ]
+    in_part = {task.dag_run for task in tasks if task.map_index >= 0}
+    in_part |= {key for key, run in dag_runs.items() if run.state == "failed"}
+    for dag_id, run_id in () if whole else sorted(in_part):
+        path = f"dags/{quote(dag_id, safe='')}/dagRuns/{quote(run_id, safe='')}/taskInstances"
+        with suppress(NotFound):  # deleted meanwhile
+            tasks += api.everything(Task, path, order)
+    return list({task.key: task for task in tasks}.values())
+
+
+def _left_unfinished(dag_id: str, earlier: list[Run], fresh: list[Run], dag_runs: _DagRuns) -> list[Run]:
+    """Runs that were going and have no news: still going if their DAG run is, or else they never will end."""
+    heard_of = {(run.pipeline, run.run_id) for run in fresh}
+    left = []
+    for run in earlier:
+        if (run.pipeline, run.run_id) not in heard_of:
+            dag_run = dag_runs.get((dag_id, run.run_id or ""))
+            going = dag_run and dag_run.state in ("queued", "running")
+            gone = "It was deleted or cleared in Airflow before it ended."
+            left.append(run if going else replace(run, status="cancelled", message=gone))
+    return left
+
+
+def _notes(api: Api, dags: list[Dag]) -> Iterator[str]:
+    if not dags:
+        yield "Airflow shows no DAG that `dags` matches. The user needs the Viewer role, or read on each DAG."
+    if api.left_out:
+        yield f"Airflow's pages left out {plural(api.left_out, 'record')} that it counted."

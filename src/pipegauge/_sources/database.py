@@ -1,0 +1,66 @@
+"""A connection to a user's database that changes nothing."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import SecretStr
+from sqlalchemy import Connection, TableClause, TextClause, quoted_name, table, text
+
+from pipegauge._model.databases import database_errors, is_absent_file, open_engine, parse_url
+from pipegauge._model.errors import SourceError
+
+QUERY_SECONDS = 600
+_POSTGRESQL = ("SET TRANSACTION READ ONLY", f"SET LOCAL statement_timeout = {QUERY_SECONDS * 1000}")
+_GUARDS = {
+    "sqlite": ("PRAGMA query_only = ON",),
+    "postgresql": _POSTGRESQL,
+    "redshift": _POSTGRESQL,
+    "mssql": (f"SET LOCK_TIMEOUT {QUERY_SECONDS * 1000}", "SET DEADLOCK_PRIORITY LOW"),
+}
+_NAME_PART = re.compile(r'"([^"]+)"|\[([^]]+)]|`([^`]+)`|([^.]+)')
+
+
+@contextmanager
+def connected(url: SecretStr) -> Iterator[Connection]:
+    address = parse_url(url)
+    if is_absent_file(address):
+        raise SourceError(f"There is no SQLite database at {Path(address.database or '').absolute()}.")
+    engine = open_engine(url)
+    try:
+        what = "Cannot connect. Check the address and the sign-in in `url`"
+        with database_errors(SourceError, what, url), engine.connect() as connection:
+            yield connection
+    finally:
+        engine.dispose()
+
+
+@contextmanager
+def querying(connection: Connection, url: SecretStr, what: str, grant: str) -> Iterator[None]:
+    """One transaction, read-only where the database has those, and always rolled back."""
+    try:
+        with database_errors(SourceError, f"Cannot read {what}", url):
+            try:
+                for guard in _GUARDS.get(connection.dialect.name, ()):
+                    connection.exec_driver_sql(guard)
+                yield
+            finally:
+                connection.rollback()
+    except SourceError as error:
+        raise SourceError(f"{str(error).rstrip('.')}. {grant}") from None
+
+
+def named_table(name: str) -> TableClause:
+    """`orders`, `sales.orders` or `shop.sales."Order Lines"`. Each part is a name, never SQL."""
+    *schema, own = identifiers(name)
+    return table(own, schema=quoted_name(".".join(schema), None) if schema else None)
+
+
+def identifiers(name: str) -> list[str]:
+    return [next(filter(None, groups)) for groups in _NAME_PART.findall(name)] or [name]
+
+
+def users_sql(sql: str) -> TextClause:
+    """Take every colon as it stands, but for `:since`. The line break ends a comment on the last line."""
+    return text(re.sub(r"(?<![:\w\\]):(?!since\b)(?=\w)", r"\\:", sql.strip().rstrip(";")) + "\n")
