@@ -1,0 +1,64 @@
+"""The state of the store, in numbers."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pipegauge._config.schema import Config
+from pipegauge._jobs.incidents import list_incidents
+from pipegauge._model.incidents import SEVERITIES
+from pipegauge._model.pages import STATES
+from pipegauge._store.agenda import last_check
+from pipegauge._store.outbox import backlogs
+from pipegauge._store.pages import incident_counts, pipeline_states
+from pipegauge._store.store import Store
+
+MAX_INCIDENT_SERIES = 1_000
+
+
+@dataclass(frozen=True, slots=True)
+class Figure:
+    name: str
+    meaning: str
+    labels: Sequence[str]
+    samples: Sequence[tuple[Any, ...]]  # the labels' values, then the number
+
+
+def figures(store: Store, config: Config, now: datetime) -> list[Figure]:
+    with store.read() as connection:
+        states = Counter(pipeline_states(connection)["state"])
+        severities = Counter(incident_counts(connection, open_only=True))
+        checked_at, waiting = last_check(connection), backlogs(connection)
+    incidents = list_incidents(store, now, limit=MAX_INCIDENT_SERIES)
+    return [
+        Figure("pipelines", "Pipelines in each state.", ["state"], [(name, states[name]) for name in STATES]),
+        Figure(
+            "open_incidents",
+            "Open incidents of each severity.",
+            ["severity"],
+            [(name, severities[name]) for name in SEVERITIES],
+        ),
+        Figure(
+            "incident_opened_timestamp_seconds",
+            "When each open incident began.",
+            ["pipeline", "check", "severity", "state"],
+            [
+                (one.pipeline, one.check, one.severity, one.state, one.opened_at.timestamp())
+                for one in incidents
+            ],
+        ),
+        Figure(
+            "last_check_timestamp_seconds",
+            "When the last check that finished had begun, or 0.",
+            [],
+            [(checked_at.timestamp() if checked_at else 0,)],
+        ),
+        Figure(
+            "outbox_entries",
+            "Deliveries that wait for each destination.",
+            ["destination"],
+            [(name, backlog.entries) for name, backlog in waiting.items()],
+        ),
+    ]

@@ -1,0 +1,47 @@
+"""The routes, put together."""
+
+from functools import partial
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from pipegauge._jobs import receive
+from pipegauge._jobs.service import Service
+from pipegauge._render.html import STATIC
+from pipegauge._version import __version__
+from pipegauge._web import api, metrics, pages, pings, receivers
+from pipegauge._web.access import Access
+from pipegauge._web.batches import Batches
+from pipegauge._web.replies import ERRORS, Problem, explain_error
+
+
+def create_app(service: Service) -> FastAPI:
+    app = FastAPI(
+        title="Pipegauge",
+        version=__version__,
+        description="A 2xx answer to a post means that it is stored.",
+        docs_url=None,  # FastAPI's two viewers load their scripts from a CDN
+        redoc_url=None,
+        redirect_slashes=False,
+        lifespan=lambda _: service.running(),
+        exception_handlers=dict.fromkeys(ERRORS, explain_error),
+        responses={"4XX": {"model": Problem}, 503: {"model": Problem, "description": "The store is down."}},
+    )
+    app.state.service = service
+    app.state.runs = Batches(partial(receive.save_posted, service))
+    app.state.lineage = Batches(partial(receive.save_lineage, service))
+    for module in (receivers, pings, api, metrics, pages):
+        app.include_router(module.router)
+    app.mount("/static", StaticFiles(directory=STATIC))
+    app.add_middleware(Access, settings=service.config.server)
+    described = app.openapi
+    app.openapi = lambda: _with_token(described())  # type: ignore[method-assign]
+    return app
+
+
+def _with_token(description: dict[str, Any]) -> dict[str, Any]:
+    """The token is checked before any route is chosen, so FastAPI does not know of it."""
+    description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    description["security"] = [{"token": []}, {}]
+    return description

@@ -1,0 +1,41 @@
+"""For other monitors: `/healthz`, and `/metrics` in Prometheus's format."""
+
+from collections.abc import Iterator
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+
+from pipegauge._jobs.metrics import Figure, figures
+from pipegauge._model import clock
+from pipegauge._web.replies import Served
+
+router = APIRouter()
+
+
+@router.get("/healthz", response_class=PlainTextResponse)
+@router.head("/healthz", include_in_schema=False)
+def health(service: Served) -> str:
+    """Answers 200 while the store can be read. It needs no token."""
+    service.probe()
+    return "ok"
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(service: Served) -> Response:
+    """Figures for Prometheus. They come from the store, so every server of one store gives the same."""
+    found = _Collector(figures(service.store, service.config, clock.now()))
+    return Response(generate_latest(found), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class _Collector:
+    def __init__(self, found: list[Figure]) -> None:
+        self.found = found
+
+    def collect(self) -> Iterator[Metric]:
+        for figure in self.found:
+            family = GaugeMetricFamily(f"pipegauge_{figure.name}", figure.meaning, labels=figure.labels)
+            for *labels, value in figure.samples:
+                family.add_metric(labels, value)
+            yield family

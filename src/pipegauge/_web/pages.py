@@ -1,0 +1,133 @@
+"""The routes that people see."""
+
+from dataclasses import replace
+from datetime import datetime
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from pipegauge._jobs import incidents, pages
+from pipegauge._jobs.pipeline_page import pipeline_view
+from pipegauge._model import clock
+from pipegauge._model.errors import InputError
+from pipegauge._model.pages import DAYS, PipelineOptions, State
+from pipegauge._model.runs import MAX_NAME_LENGTH
+from pipegauge._model.settings import parse_duration
+from pipegauge._web import access
+from pipegauge._web.bodies import form_of
+from pipegauge._web.posted import Name
+from pipegauge._web.replies import MAX_ID, Served, page
+
+Form = Annotated[dict[str, str], Depends(form_of)]
+Number = Annotated[int, Path(ge=1, le=MAX_ID)]
+PageNumber = Annotated[int, Query(alias="page", ge=1)]
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/")
+def today(
+    request: Request,
+    service: Served,
+    q: Annotated[str, Query(max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00]*$")] = "",
+    state: State | None = None,
+    number: PageNumber = 1,
+) -> Response:
+    view = pages.today(service.store, clock.now(), search=q, state=state, page=number)
+    view = replace(view, problems=(*view.problems, *service.problems))
+    return page(request, "today", f"({view.open_incidents}) Today" if view.open_incidents else "Today", view)
+
+
+@router.get("/pipeline")
+def pipeline(
+    request: Request,
+    service: Served,
+    name: Name,
+    days: Annotated[int | None, Query(ge=1, le=DAYS[-1])] = None,
+    sensitivity: Annotated[float | None, Query(ge=0.1, le=10, allow_inf_nan=False)] = None,
+    classic: bool = False,
+    anomalies: bool = False,
+    number: PageNumber = 1,
+) -> Response:
+    options = PipelineOptions(days, sensitivity, classic, anomalies, number)
+    if not (view := pipeline_view(service.store, service.config, name, options, clock.now())):
+        raise HTTPException(404, "No pipeline of that name has been judged.")
+    return page(request, "pipeline", name, view, zone=view.history.timezone)
+
+
+@router.get("/incidents")
+def incident_list(request: Request, service: Served, number: PageNumber = 1) -> Response:
+    return page(request, "incidents", "Incidents", pages.incident_list(service.store, clock.now(), number))
+
+
+@router.get("/incidents/{number}")
+def incident(request: Request, service: Served, number: Number) -> Response:
+    if not (view := pages.incident_view(service.store, service.config, number, clock.now())):
+        raise HTTPException(404, "There is no such incident. Retention may have removed it.")
+    zone = view.history.timezone if view.history else None
+    return page(request, "incident", f"#{number} {view.story.incident.pipeline}", view, zone=zone)
+
+
+@router.post("/incidents/{number}")
+def act_on_incident(service: Served, number: Number, form: Form) -> Response:
+    now = clock.now()
+    match action := form.get("action"):
+        case "acknowledge":
+            incidents.acknowledge(service.store, number, now)
+        case "mute":
+            incidents.mute(service.store, number, _after(now, form.get("for", "")), now)
+        case "unmute":
+            incidents.mute(service.store, number, now, now)
+        case "expected" | "new_normal":
+            incidents.mark(service.store, number, action, now)
+        case _:
+            raise InputError("That is not something to do with an incident.")
+    service.judge_soon()
+    return RedirectResponse(f"./{number}", 303)
+
+
+@router.get("/watches")
+def watches(request: Request, service: Served, watch: Name | None = None) -> Response:
+    view = pages.watches(service.store, service.config, clock.now(), watch)
+    return page(request, "watches", "Watches", view)
+
+
+@router.get("/sign-in")
+def sign_in_form(request: Request, service: Served, next: str = "") -> Response:
+    if service.config.server.token is None:
+        return RedirectResponse("./", 303)
+    return page(request, "sign-in", "Sign in", {"next": next, "refused": False})
+
+
+@router.post("/sign-in")
+def sign_in(request: Request, service: Served, form: Form) -> Response:
+    settings, wanted = service.config.server, form.get("next", "")
+    if settings.token is None or not access.is_token(form.get("token", "").strip(), settings.token):
+        return page(request, "sign-in", "Sign in", {"next": wanted, "refused": True}, status=401)
+    # After "./" no address can lead to another site, and quoting takes the meaning out of backslashes.
+    reply = RedirectResponse("./" + quote(wanted.lstrip("/"), safe="/?=&%+"), 303)
+    reply.set_cookie(
+        access.COOKIE,
+        access.new_session(settings.token),
+        max_age=access.SESSION_SECONDS,
+        httponly=True,
+        samesite="lax",  # a link in an alert must arrive signed in
+        secure=request.headers.get("origin", "").startswith("https:"),
+    )
+    return reply
+
+
+@router.post("/sign-out")
+def sign_out() -> Response:
+    reply = RedirectResponse("./sign-in", 303)
+    reply.delete_cookie(access.COOKIE)
+    return reply
+
+
+def _after(now: datetime, duration: str) -> datetime:
+    try:
+        return now + parse_duration(duration)
+    except ValueError as error:
+        raise InputError(str(error)) from None

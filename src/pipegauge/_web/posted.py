@@ -1,0 +1,70 @@
+"""A run as the API takes it."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+
+from pipegauge._model.runs import (
+    MAX_DURATION_SECONDS,
+    MAX_MESSAGE_LENGTH,
+    MAX_NAME_LENGTH,
+    MAX_ROWS,
+    Run,
+    Status,
+)
+
+_CLOCK_SKEW = timedelta(days=2)
+
+
+def in_utc(moment: datetime, timezone: str) -> datetime:
+    if not 1900 <= moment.year <= 2200:
+        raise ValueError("the year is not between 1900 and 2200")
+    return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).astimezone(UTC)
+
+
+def _past(moment: datetime, info: ValidationInfo) -> datetime:
+    assert info.context
+    timezone, now = info.context
+    if (moment := in_utc(moment, timezone)) > now + _CLOCK_SKEW:
+        raise ValueError("it is more than two days in the future")
+    return moment
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("it holds a NUL character")
+    return text
+
+
+Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(_without_nul)]
+Past = Annotated[datetime, AfterValidator(_past)]
+
+
+class PostedRun(BaseModel):
+    """A time without an offset is in the configured time zone."""
+
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, str_strip_whitespace=True
+    )
+
+    pipeline: Name
+    started_at: Past
+    ended_at: Past | None = None
+    duration_seconds: float | None = Field(None, ge=0, le=MAX_DURATION_SECONDS)
+    rows: int | None = Field(None, ge=0, le=MAX_ROWS, description="Null is unknown, never zero.")
+    status: Status = "succeeded"
+    run_id: Name | None = Field(None, description="Without it, a run is known by its pipeline and start.")
+    message: str | None = Field(None, description=f"The first {MAX_MESSAGE_LENGTH} characters are kept.")
+
+    @model_validator(mode="after")
+    def _duration_from_the_end(self) -> Self:
+        if self.ended_at and self.duration_seconds is None:
+            self.duration_seconds = (self.ended_at - self.started_at).total_seconds()
+            if not 0 <= self.duration_seconds <= MAX_DURATION_SECONDS:
+                raise ValueError("ended_at is before started_at, or over a year after it")
+        return self
+
+    def run(self) -> Run:
+        return Run(**self.model_dump(exclude={"ended_at"}))

@@ -1,0 +1,70 @@
+"""What the routes share: the service, JSON in, and errors out."""
+
+from http import HTTPStatus
+from typing import Annotated
+
+from fastapi import Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from pipegauge._jobs.service import Service
+from pipegauge._model import clock
+from pipegauge._model.errors import InputError, StoreError
+from pipegauge._render.html import page_html
+from pipegauge._render.site import Site
+from pipegauge._web.access import COOKIE, for_program, refusal, root_of
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+Served = Annotated[Service, Depends(_service)]
+MAX_ID = 2**63 - 1
+
+
+def page(
+    request: Request, template: str, title: str, view: object, *, status: int = 200, zone: str | None = None
+) -> Response:
+    config = request.app.state.service.config
+    site = Site(
+        now=clock.now(),
+        timezone=zone or config.timezone,
+        root=root_of(request),
+        address=config.server.url or str(request.base_url).rstrip("/"),
+        query=dict(request.query_params),
+        signed_in=config.server.token is not None and COOKIE in request.cookies and template != "sign-in",
+    )
+    return HTMLResponse(page_html(site, template, title, view), status)
+
+
+async def explain_error(request: Request, error: Exception) -> Response:
+    """Say what is wrong without repeating the input, which may be a secret, or NaN that JSON cannot hold."""
+    headers: dict[str, str] = {}
+    match error:
+        case HTTPException():
+            status, detail, headers = error.status_code, error.detail, dict(error.headers or {})
+        case RequestValidationError():
+            problems = ((".".join(map(str, each["loc"])), each["msg"]) for each in error.errors()[:5])
+            status, detail = 422, "; ".join(f"{place[:100]}: {text}" for place, text in problems)
+        case InputError():
+            status, detail = 422, str(error)
+        case _:
+            request.app.state.service.report(str(error))
+            status, detail = 503, "The store is not answering. The server's log says why. Try again."
+            headers = {"retry-after": "5"}
+    if for_program(request):
+        return refusal(status, detail, headers)
+    reply = page(request, "error", HTTPStatus(status).phrase, detail, status=status)
+    reply.headers.update(headers)
+    return reply
+
+
+ERRORS = (HTTPException, RequestValidationError, InputError, StoreError)

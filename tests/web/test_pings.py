@@ -1,0 +1,95 @@
+import subprocess
+from datetime import UTC, datetime, timedelta
+from uuid import uuid4
+
+import pytest
+from support.programs import program
+
+from pipegauge._model import clock
+
+
+@pytest.fixture
+def wait(monkeypatch):
+    """Stop the clock, and move it by hand."""
+    now = [datetime(2025, 3, 4, tzinfo=UTC)]
+    monkeypatch.setattr(clock, "now", lambda: now[0])
+    return lambda seconds: now.insert(0, now[0] + timedelta(seconds=seconds))
+
+
+def test_curl_is_enough(serve):
+    server = serve()
+    curl = [program("curl"), "-fsS", "--noproxy", "*"]
+    subprocess.run([*curl, f"{server.url}/ping/backup/start"], check=True, capture_output=True)
+    said = subprocess.check_output([*curl, "-d", "12 tables", f"{server.url}/ping/backup/0?rows=120"])
+    assert said == b"OK"
+    assert server.runs("pipeline", "status", "rows", "message") == [("backup", "succeeded", 120, "12 tables")]
+
+
+def test_every_method_and_suffix(serve):
+    server = serve()
+    for method in ("HEAD", "GET", "POST"):
+        assert server.http.request(method, "/ping/a").status_code == 200
+    for name, suffix in (("b", "start"), ("c", "fail"), ("d", "0"), ("e", "1"), ("f", "255"), ("g%2Fh", "")):
+        assert server.http.get(f"/ping/{name}/{suffix}").text == "OK"
+    for path, status in (
+        ("x/256", 400),
+        ("x/" + "9" * 5000, 400),
+        ("x/strat", 404),
+        ("x?rid=7", 400),
+        ("", 400),
+    ):
+        assert server.http.get(f"/ping/{path}").status_code == status
+    assert server.runs("pipeline", "status", "message") == [
+        *[("a", "succeeded", None)] * 3,
+        ("b", "running", None),
+        ("c", "failed", None),
+        ("d", "succeeded", None),
+        ("e", "failed", "Exit status 1."),
+        ("f", "failed", "Exit status 255."),
+        ("g/h", "succeeded", None),
+    ]
+
+
+def test_a_rid_pairs_overlapping_runs_and_makes_repeats_harmless(either, wait):
+    first, second = uuid4(), uuid4()
+    for path in (f"start?rid={first}", f"start?rid={second}", f"fail?rid={second}", f"?rid={first}"):
+        either.http.get(f"/ping/job/{path}")
+        wait(60)
+    either.http.get(f"/ping/job?rid={first}")
+    either.http.get(f"/ping/job/start?rid={first}")
+    assert either.runs("run_id", "status", "duration_seconds") == [
+        (str(first), "succeeded", 180),
+        (str(second), "failed", 60),
+    ]
+
+
+def test_without_a_rid_an_end_closes_the_latest_start(serve, wait):
+    server = serve()
+    for suffix, seconds in (("start", 2), ("start", 3600), ("start", 90), ("", 3600), ("", 0)):
+        server.http.get(f"/ping/job/{suffix}")
+        wait(seconds)
+    assert server.runs("status", "duration_seconds") == [
+        ("failed", None),
+        ("succeeded", 90),
+        ("succeeded", None),
+    ]
+
+
+def test_a_log_is_kept_and_changes_no_state(serve):
+    server = serve()
+    assert server.http.post("/ping/job/log", content="lost").status_code == 404
+    server.http.get("/ping/job/start")
+    server.http.post("/ping/job/log", content="half way, at postgresql://etl:hunter2@db")
+    assert server.runs("status", "message") == [("running", "half way, at postgresql://etl:***@db")]
+
+
+def test_create_says_whether_the_name_is_new(serve):
+    http = serve().http
+    answers = [http.get(f"/ping/job?create={flag}").status_code for flag in (0, 1, 1, 0)]
+    assert answers == [404, 201, 200, 200]
+
+
+def test_the_body_limit_is_stated_and_kept(either):
+    reply = either.http.post("/ping/job/fail", content=b"\xff\0" + b"x" * 50_000)
+    ((message,),) = either.runs("message")
+    assert len(message) == int(reply.headers["ping-body-limit"])
