@@ -13,8 +13,8 @@ from pipegauge._sources.files.rows import Rows, as_text
 from pipegauge._sources.files.table import Layout, Table
 
 _SIGNS = {
-    "status": r"^\s*[0-4]\s*$",
-    "start_date": r"^\s*\d\d,?\d{3},?\d{3}\s*$",
+    "status": r"^\s*[0-4](\.0)?\s*$",
+    "start_date": r"^\s*\d\d[,.\s]?\d{3}[,.\s]?\d{3}(\.0)?\s*$",
     "step_name": r"\(Job outcome\)",
 }
 _JOB_IDS = "jobs are named by their ids. Join msdb.dbo.sysjobs in the export to get their names."
@@ -120,5 +120,6 @@ def _with_step_messages(runs: pl.DataFrame, is_step: pl.Series) -> pl.DataFrame:
 
 
 def _integers(rows: Rows, name: str) -> pl.Series:
-    digits = rows.text(name).str.strip_chars().str.replace_all(r"[,.](\d{3})", "$1").str.strip_suffix(".0")
-    return digits.cast(pl.Int64, strict=False)
+    digits = rows.text(name).str.strip_chars().str.replace_all(r"[,.\s](\d{3})\b", "$1")
+    numbers = digits.cast(pl.Float64, strict=False)
+    return numbers.set(numbers % 1 != 0, None).cast(pl.Int64, strict=False)

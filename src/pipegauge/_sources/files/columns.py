@@ -34,8 +34,8 @@ _SPELLINGS = {
     "start_date": "startdate startdt datestarted runstartdate rundate loaddate timestamp datetime date day "
     "executiondate loadedat createdat",
     "ended_at": "endedat endtime enddatetime endtimestamp end ended endat endts finishedat finishtime "
-    "finished finish completedat completiontime completed stoptime stoppedat runend runendedat runendtime jobend "
-    "jobendtime executionend executionendtime stopexecutiondate loadend loadendtime",
+    "finished finish completedat completiontime completed stoptime stoppedat runend runendedat "
+    "runendtime jobend jobendtime executionend executionendtime stopexecutiondate loadend loadendtime",
     "end_date": "enddate enddt finishdate runenddate",
     "rows": "rows rowcount rowsloaded loadedrows rowswritten rowsaffected affectedrows rowsprocessed "
     "processedrows numrows nrows numberofrows noofrows totalrows rowcnt records recordcount recordsloaded "

@@ -91,13 +91,15 @@ def _label(rows: Rows, name: str) -> pl.Series:
     if (text.str.len_bytes() > MAX_NAME_LENGTH).any():
         problem = f"is longer than {MAX_NAME_LENGTH} characters, which is the limit"
         rows.refuse(name, text.str.len_chars() > MAX_NAME_LENGTH, problem)
-    if not rows.table.separator:  # text files are searched for it whole
+    if not rows.table.separator:  # text files have lost theirs already
         rows.refuse(name, text.str.contains("\0", literal=True), "holds a NUL character")
     return text
 
 
 def _names(rows: Rows) -> pl.Series:
     names = _label(rows, "pipeline")
+    if names.str.len_bytes().sum() != names.str.len_chars().sum():  # names that look alike are one name
+        names = names.str.normalize("NFC").str.replace_all("\N{NO-BREAK SPACE}", " ")
     rows.refuse("pipeline", names.is_null(), "is empty, and a run needs a pipeline")
     if "task" in rows:
         names = (names + "." + _label(rows, "task")).fill_null(names)

@@ -25,7 +25,7 @@ _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).d
 
 def starts_as_json(top: bytes) -> bool:
     """A CSV file can start with a bracket too, as in `[Job Name],[Start Time]`."""
-    return bool(re.match(rb'\s*(\{\s*["}]|\[\s*[]["{0-9])', top))
+    return bool(re.match(rb'\s*(?:(?://|```).*\s+)?(\{\s*["}]|\[\s*[]["{0-9])', top))
 
 
 def json_table(text: Text, top: bytes, options: FileOptions) -> Table:

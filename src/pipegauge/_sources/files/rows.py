@@ -11,7 +11,7 @@ from pipegauge._sources.files.table import FLAW, NUMBER, Layout, Table
 
 # What tools print around the rows: rules, comments, and the last words of SSMS, sqlcmd and psql.
 _FURNITURE = (
-    r"(?i)^(?:[-=+ ]*$|#|-- |\(?[\d,.]+ (?:rows?|row\(s\)|records?)\b|completion time:|warning: null value"
+    r"(?i)^(?:[-=+` ]*$|#|-- |\(?[\d,.]+ (?:rows?|row\(s\)|records?)\b|completion time:|warning: null value"
     r"|(?:grand |sub)?totals?\b|(?:generated|exported|printed) |end of report)"
 )
 _SHOWN_BAD_ROWS = 5

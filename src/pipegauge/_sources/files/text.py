@@ -30,7 +30,7 @@ class Text:
         with self.path.open("rb") as file:
             while block := file.read(BLOCK_BYTES):
                 block += file.readline(limits.LINE_BYTES)
-                if not self.encoding and (not block.isascii() or b"\0" in block[:16]):
+                if not self.encoding and (not block.isascii() or _is_wide(block)):
                     self.encoding = self._detected(block)
                 if self.encoding:
                     decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
@@ -38,8 +38,10 @@ class Text:
                         block = decoder.decode(block, not file.peek(1)).removeprefix("\ufeff").encode()
                     except UnicodeError:
                         raise self._undecodable(f"is not {self.encoding} throughout") from None
-                if b"\0" in block:
-                    raise self._undecodable("holds NUL bytes, so it is damaged or is not text")
+                if b"\0" in block:  # bcp writes one for an empty string
+                    if block.count(b"\0") > len(block) // 4:
+                        raise self._undecodable("is full of NUL bytes, so it is damaged or is not text")
+                    block = block.replace(b"\0", b"")
                 yield block if b"\n" in block else block.replace(b"\r", b"\n")
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
@@ -71,7 +73,7 @@ class Text:
     def _detected(self, block: bytes) -> str:
         from charset_normalizer import from_bytes
 
-        if b"\0" in block[:200]:
+        if _is_wide(block):
             known, sample = _WIDE, block[: min(len(block), 40_000) // 4 * 4]
         else:
             telling = [line for line in block.splitlines(keepends=True) if not line.isascii()]
@@ -91,3 +93,7 @@ class Text:
 
     def _undecodable(self, problem: str) -> InputError:
         return InputError(f"{self.origin} {problem}. If you know its encoding, give it with --encoding.")
+
+
+def _is_wide(block: bytes) -> bool:
+    return block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or block[:16].count(b"\0") > 3

@@ -66,8 +66,8 @@ def _header(cells: pl.DataFrame, options: FileOptions) -> Header:
 def _check_limits(path: Path, origin: str) -> None:
     with ZipFile(path) as archive:
         members = archive.infolist()
-        if not any(member.filename.lower() == "xl/workbook.xml" for member in members):
-            raise InputError(f"{origin} is a zip file, not a workbook. Unzip it, or save it as xlsx.")
+        if "xl/workbook.xml" not in map(str.lower, archive.namelist()):
+            raise InputError(f"{origin} is a zip file, not a workbook. Unzip it or save it as xlsx.")
         unpacked = sum(member.file_size for member in members)
         check_size(unpacked, limits.WORKBOOK_BYTES, f"{origin}, unpacked,", "a workbook")
         if limits.too_compressed(unpacked, path.stat().st_size):
