@@ -60,6 +60,13 @@ class Lease:
         if connection.scalar(select(leases.c.name).where(self._ours)) is None:
             raise LeaseLost(f"Another process took over {self.name!r} while this one stood still.")
 
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A write that happens only if the lease is still ours."""
+        with self.store.write() as connection:
+            self.verify(connection)
+            yield connection
+
     def release(self) -> None:
         """Never fails: a lease that cannot be given back passes on when the store is closed."""
         with suppress(StoreError), self.store.write() as connection:

@@ -1,8 +1,8 @@
 """Pipelines by name: their ids, what their sources say of them, and what they come after."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime
 from functools import cache, lru_cache
 
@@ -18,16 +18,16 @@ from pipegauge._store.schema import pipelines, upsert, upstream
 def pipeline_ids(connection: Connection, names: Iterable[str]) -> dict[str, int]:
     """The id of each name. A name that is new gets one, so call this in a write."""
     wanted = set(names)
-    query = select(pipelines.c.name, pipelines.c.id)
-    ids = {
-        name: id for name, id in connection.execute(query.where(among(connection, pipelines.c.name, wanted)))
-    }
+    ids = known_ids(connection, wanted)
     if new := sorted(wanted - ids.keys()):
         insert_frame(connection, pipelines, pl.DataFrame({"name": new}))
-        ids |= {
-            name: id for name, id in connection.execute(query.where(among(connection, pipelines.c.name, new)))
-        }
+        ids |= known_ids(connection, new)
     return ids
+
+
+def known_ids(connection: Connection, names: Iterable[str]) -> dict[str, int]:
+    query = select(pipelines.c.name, pipelines.c.id).where(among(connection, pipelines.c.name, names))
+    return dict(connection.execute(query).all())
 
 
 def pipeline_names(connection: Connection) -> list[str]:
@@ -52,10 +52,11 @@ def set_source(connection: Connection, ids: Iterable[int], source: str | None) -
 
 
 @lru_cache(maxsize=4096)
-def facts_from(stored: str | None, known_until: datetime | None = None) -> PipelineFacts:
-    """Read the `facts` column. `known_until` is given while the pipeline's source is failing."""
-    fields = json.loads(stored or "{}") | ({"known_until": known_until} if known_until else {})
-    return _facts_adapter().validate_python(fields) if fields else PipelineFacts()
+def facts_from(stored: str | None, unseen_after: datetime | None = None) -> PipelineFacts:
+    """Read the `facts` column. `unseen_after` is when the source was last read, if it cannot be now."""
+    facts = _facts_adapter().validate_json(stored) if stored else PipelineFacts()
+    limits = filter(None, (facts.known_until, unseen_after))
+    return replace(facts, known_until=min(limits, default=None))
 
 
 def _facts_json(facts: PipelineFacts) -> str:

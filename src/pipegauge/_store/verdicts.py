@@ -36,11 +36,15 @@ def load_verdicts(
     return _read(connection, query.where(IS_ANOMALOUS) if anomalous else query)
 
 
-def latest_verdicts(connection: Connection, pipelines: Iterable[str] | None = None) -> pl.DataFrame:
+def latest_verdicts(
+    connection: Connection, pipelines: Iterable[str] | None = None, *, anomalous: bool = False
+) -> pl.DataFrame:
     """What stands now: the verdicts on each pipeline's last run, its last miss since, and stuck runs."""
     later = _TABLE.alias()
     newest = select(func.max(later.c.at)).where(later.c.pipeline_id == _PIPELINES.c.id).scalar_subquery()
     query = _query(connection, pipelines).where(_PIPELINES.c.state.is_not(None))
+    if anomalous:
+        query = query.where(IS_ANOMALOUS)
     parts = [
         _read(connection, query.where(_TABLE.c.at == _PIPELINES.c.last_run_at)),
         _read(connection, query.where(_TABLE.c.at == newest, newest > _PIPELINES.c.last_run_at)),
