@@ -121,6 +121,13 @@ def test_the_forest_knows_weekends_and_is_not_blinded_by_a_huge_run(judged):
     assert "usual for a Monday" in flagged["reason"]
 
 
+def test_a_holiday_may_look_like_a_weekend(judged):
+    rows = weekly(145)
+    rows[140] *= 0.35  # Memorial Day
+    assert 140 in alarms(judged(daily(rows=rows)))
+    assert 140 not in alarms(judged(daily(rows=rows), country="US"))
+
+
 def test_a_constant_count_may_gain_two_rows_but_not_lose_a_third(judged):
     assert alarms(judged(daily(rows=[9000] * 50 + [9002] * 10 + [6000]))) == [60]
 

@@ -50,6 +50,7 @@ def features(runs: pl.DataFrame, settings: FeatureSettings) -> pl.DataFrame:
         _earlier(loads, reach, group) for group in (None, "weekday", "weekend", "day_of_month")
     )
     recent, rolling = _earlier(loads, settings.recent_days), _earlier(loads, settings.rolling_days)
+    other_total = overall["mean"] * overall["runs"] - day_type["mean"] * day_type["runs"]
     days, daily_mean = _earlier_days(loads, reach)
     loads = loads.hstack(_medians(loads, settings)).with_columns(
         runs=overall["runs"],
@@ -59,6 +60,7 @@ def features(runs: pl.DataFrame, settings: FeatureSettings) -> pl.DataFrame:
         weekday_mean=weekday["mean"],
         day_type_mean=day_type["mean"],
         day_of_month_mean=day_of_month["mean"],
+        other_day_type_mean=_finite(pl.lit(other_total / (overall["runs"] - day_type["runs"]))),
         last_week_mean=recent["mean"],
         last_week_runs=recent["runs"],
         trend=_finite(pl.lit(recent["mean"] / rolling["mean"] - 1)),

@@ -38,9 +38,12 @@ def forest(loads: pl.DataFrame, settings: ForestSettings, reach: int, sensitivit
 
     material = (pl.col("noise") * settings.noise_multiple).clip(np.log1p(settings.min_change))
     factor, least = (material / sensitivity).exp(), settings.min_change_rows / sensitivity
+    weekend = pl.when(pl.col("holiday") & ~pl.col("weekend")).then(
+        "other_day_type_mean"
+    )  # it may be like one
     judged = judged.with_columns(
-        lower=pl.min_horizontal(expected / factor, expected - least).clip(0),
-        upper=pl.max_horizontal(expected * factor, expected + least),
+        lower=pl.min_horizontal(expected / factor, expected - least, weekend / factor).clip(0),
+        upper=pl.max_horizontal(expected * factor, expected + least, weekend * factor),
     )
     isolated = (score > pl.col("threshold")) | (score > settings.extreme)
     outside = ~observed.is_between("lower", "upper")
@@ -48,12 +51,13 @@ def forest(loads: pl.DataFrame, settings: ForestSettings, reach: int, sensitivit
         method=pl.lit("forest"),
         flags=isolated & outside,
         comparison=pl.format(
-            "{} the {} usual for a {} (expected {} to {}){}",
+            "{} the {} usual for a {} (expected {} to {}{}){}",
             wording.apart(observed, expected),
             words.counts(expected),
             pl.col("local").dt.strftime("%A"),
             words.counts(pl.col("lower")),
             words.counts(pl.col("upper")),
+            pl.when(weekend.is_not_null()).then(pl.lit(" on a holiday")).otherwise(pl.lit("")),
             pl.when(outside & ~isolated).then(pl.lit(", but such runs are not rare")).otherwise(pl.lit("")),
         ),
     )

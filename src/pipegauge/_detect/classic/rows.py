@@ -1,36 +1,43 @@
 """Row counts: which method judges a run, and what both say about zeros and short histories."""
 
+import numpy as np
 import polars as pl
 
 from pipegauge._detect.classic import wording
 from pipegauge._detect.classic.features import FEATURES, features
 from pipegauge._detect.classic.forest import forest
 from pipegauge._detect.classic.rules import DEVIATIONS, rules
-from pipegauge._detect.classic.settings import FeatureSettings
+from pipegauge._detect.days import DAY, HOLIDAY, SPECIAL, days_around
 from pipegauge._detect.history import findings
 from pipegauge._detect.settings import PipelineSettings
 
 
 def row_counts(runs: pl.DataFrame, settings: PipelineSettings) -> pl.DataFrame:
-    loads = features(runs, getattr(settings, "features", FeatureSettings())).with_columns(**DEVIATIONS)
+    loads = features(runs, settings.features).with_columns(**DEVIATIONS)
     loads = loads.with_columns(mature=pl.col("days") >= settings.forest.min_days)
+    loads = loads.with_columns(holiday=_holidays(loads["day"], settings))
     by_rules = rules(loads.filter("judged", ~pl.col("mature")), settings.rules, settings.sensitivity)
     by_forest = forest(
         loads,
         settings.forest,
-        getattr(settings, "features", FeatureSettings()).history_days,
+        settings.features.history_days,
         settings.sensitivity,
     )
     return pl.concat(_findings(judged, settings) for judged in (by_rules, by_forest))
+
+
+def _holidays(days: pl.Series, settings: PipelineSettings) -> pl.Series:
+    if days.is_empty():
+        return days.cast(pl.Boolean)
+    calendar = days_around(days.to_numpy() * DAY, settings.country, settings.special_days)
+    return days.is_in(calendar["number"][np.isin(calendar["kind"], (HOLIDAY, SPECIAL))].tolist())
 
 
 def _findings(judged: pl.DataFrame, settings: PipelineSettings) -> pl.DataFrame:
     """`judged` has a method's numbers, whether it `flags` the run, and the `comparison` that says why."""
     needed = settings.rules.min_runs
     learning, zero = pl.col("runs") < needed, pl.col("is_zero")
-    usual_zero = zero & (
-        pl.col("zero_share") >= getattr(settings, "features", FeatureSettings()).usual_zero_share
-    )
+    usual_zero = zero & (pl.col("zero_share") >= settings.features.usual_zero_share)
     loaded = wording.rows(pl.col("observed"))
     reason = (
         pl.when(learning)
