@@ -59,7 +59,7 @@ def print_review(terminal: Terminal, tallied: Tally) -> None:
         terminal.heading("Latest alarms")
     for name, day, reason in tallied.latest.select("pipeline", "day", "reason").iter_rows():
         terminal.ends((name, "bold"), _dated(day))
-        terminal.say(reason, indent=4)
+        terminal.reason(reason)
 
 
 def _headline(terminal: Terminal, pipelines: pl.DataFrame) -> None:

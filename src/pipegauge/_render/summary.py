@@ -141,7 +141,7 @@ class Summary:
         self._title(pipeline, worst["check"], worst["at"])
         for verdict in verdicts:
             if verdict["verdict"] == "anomalous":
-                self.terminal.say(verdict["reason"], indent=4)
+                self.terminal.reason(verdict["reason"])
                 if evidence := self._evidence(verdict, worst["at"]):
                     self.terminal.say((self.terminal.dot.join(evidence), "dim"), indent=4)
 
@@ -164,7 +164,7 @@ class Summary:
         )
         self._title(pipeline, unsure[0]["check"] if unsure else "rows", pipeline["last_run_at"])
         reason = unsure[0]["reason"] if unsure else "No new run, and too few runs to know when one is due"
-        self.terminal.say(reason, indent=4)
+        self.terminal.reason(reason)
 
     def _title(self, pipeline: Row, check: str, at: datetime | None) -> None:
         picture = f"{self._sparkline(pipeline, check)}  {self._when(at)}".strip()
@@ -198,7 +198,7 @@ class Summary:
         shown = news.slice(0, self.terminal.room_for(_NEWS_SHOWN))
         for name, reason in shown.iter_rows():
             self.terminal.say((name, "bold"), indent=2)
-            self.terminal.say(reason, indent=4)
+            self.terminal.reason(reason)
         self.terminal.more(news.height - shown.height)
 
     def _sparkline(self, pipeline: Row, check: str | None) -> str:

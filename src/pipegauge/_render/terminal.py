@@ -35,6 +35,13 @@ class Terminal:
             line.rstrip()
             self._console.print(Text(" " * indent) + line, soft_wrap=True)
 
+    def reason(self, sentence: str) -> None:
+        """A verdict's reason, under its pipeline. One that is too long breaks before its range."""
+        claim, bracket, rest = sentence.rpartition(" (expected ")
+        breaks = bracket and len(claim) <= self.width - 4 < len(sentence)
+        for line in (claim, bracket.lstrip() + rest) if breaks else (sentence,):
+            self.say(line, indent=4)
+
     def heading(self, title: str, count: int | None = None, colour: str = "") -> None:
         self._console.print()
         self.say((title, f"bold {colour}"), "" if count is None else (f" ({count:,})", "dim"))
