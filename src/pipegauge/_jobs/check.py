@@ -111,7 +111,8 @@ def _check(
         note_check(connection, reached)
     progress("Delivering", 0, None)
     outcome.problems.extend(deliver.flush(lease.store, config, as_of))
-    if read_sources:
+    # The archive and the run log read from the store when they send, so retention waits for them.
+    if read_sources and not deliver.is_behind(lease.store, config):
         _apply_retention(lease, config, reached)
     return catch_up.news
 

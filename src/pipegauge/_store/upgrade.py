@@ -1,6 +1,7 @@
 """Knowing a store as ours, and bringing it up to this release: backed up first, and all or nothing."""
 
 import sqlite3
+import threading
 from contextlib import closing
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from pipegauge._store.schema import is_sqlite
 VERSION_TABLE = "pipegauge_version"
 MIGRATIONS = Path(__file__).with_name("migrations")
 _BACKUP_PREFIX = "backup_"
+_ALEMBIC = threading.Lock()  # it keeps the migration under way in a global
 
 
 def revisions() -> list[str]:
@@ -52,7 +54,8 @@ def upgrade(connection: Connection, name: str) -> None:
         (_copy_file if is_sqlite(connection) else _copy_tables)(connection, revision)
     config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    command.upgrade(config, newest)
+    with _ALEMBIC:
+        command.upgrade(config, newest)
 
 
 def _copy_file(connection: Connection, revision: str) -> None:

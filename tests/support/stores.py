@@ -1,0 +1,71 @@
+"""A store as its user sees it: runs go in, checks are run, and views are queried."""
+
+import json
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import polars as pl
+from sqlalchemy import NullPool, create_engine, inspect
+
+from pipegauge._config.load import parse_config
+from pipegauge._jobs.check import check_store
+from pipegauge._jobs.importing import import_runs
+from pipegauge._model.runs import Run, run_frame
+from pipegauge._model.verdicts import Judgement
+
+FIRST_DAY = datetime(2025, 3, 3, tzinfo=UTC)
+
+
+def at(day, hour=2):
+    return FIRST_DAY + timedelta(days=day, hours=hour)
+
+
+def nightly(name, days, **fields):
+    """A healthy run at 02:00 on each of `days`, a count or a list."""
+    days = range(days) if isinstance(days, int) else days
+    usual = [{"duration_seconds": 600.0 + day * 7 % 20, "rows": 10_000 + day * 37 % 100} for day in days]
+    return [Run(name, at(day), **numbers | fields) for day, numbers in zip(days, usual, strict=True)]
+
+
+def verdicts_of(outcome):
+    return Judgement.concat(outcome.shards).verdicts
+
+
+def anomalies_of(verdicts):
+    return verdicts.filter(verdict="anomalous").select("pipeline", "at", "check").rows()
+
+
+class Site:
+    def __init__(self, url):
+        self.url = url
+        self.engine = create_engine(url, poolclass=NullPool)
+        self.configure()
+
+    def configure(self, text=""):
+        text = f"store = {json.dumps(self.url)}\n{text}"
+        Path("pipegauge.toml").write_text(text)
+        self.config = parse_config(text)
+
+    def add(self, *lists):
+        return import_runs(run_frame(run for runs in lists for run in runs), self.config)
+
+    def check(self, as_of=None, **options) -> pl.DataFrame:
+        outcome = check_store(self.config, as_of=as_of, **options)
+        assert outcome.problems == []
+        return verdicts_of(outcome)
+
+    def sql(self, statement):
+        with self.engine.begin() as connection:
+            result = connection.exec_driver_sql(statement)
+            return [tuple(row) for row in result] if result.returns_rows else None
+
+    def count(self, relation):
+        return self.sql(f"select count(*) from {relation}")[0][0]
+
+    def tables(self):
+        return inspect(self.engine).get_table_names()
+
+    def dump(self, *relations):
+        """Every row of these tables or views, or of all tables."""
+        names = relations or self.tables()
+        return {name: sorted(self.sql(f"select * from {name}"), key=repr) for name in names}
