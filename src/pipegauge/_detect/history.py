@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from pipegauge._detect.settings import PipelineSettings
 from pipegauge._model.verdicts import VERDICT_SCHEMA
@@ -25,9 +27,22 @@ FINDING_SCHEMA = pl.Schema(
 def history_of(runs: pl.DataFrame, timezone: str, judged: pl.Expr) -> pl.DataFrame:
     return runs.with_row_index().with_columns(
         series=pl.col("pipeline").rle_id(),
-        local=pl.col("started_at").dt.convert_time_zone(timezone).dt.replace_time_zone(None),
+        local=wall_clock(pl.col("started_at"), timezone),
         judged=judged,
     )
+
+
+def wall_clock(instants: pl.Expr, timezone: str) -> pl.Expr:
+    return instants.dt.convert_time_zone(timezone).dt.replace_time_zone(None)
+
+
+def series_starts(history: pl.DataFrame) -> NDArray[np.int64]:
+    """Where each pipeline's runs start, and where the last one's end."""
+    return np.append(0, history["series"].rle().struct.field("len").cum_sum().to_numpy()).astype(np.int64)
+
+
+def epoch_seconds(times: pl.Series) -> NDArray[np.int64]:
+    return times.dt.epoch("s").to_numpy(writable=True)
 
 
 def findings(frame: pl.DataFrame, **columns: pl.Expr) -> pl.DataFrame:

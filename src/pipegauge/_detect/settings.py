@@ -5,7 +5,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from pipegauge._detect.classic.settings import ForestSettings, RegressionSettings, RulesSettings
+from pipegauge._detect.classic.settings import (
+    FeatureSettings,
+    ForestSettings,
+    RegressionSettings,
+    RulesSettings,
+)
+from pipegauge._detect.feed_settings import FeedSettings
 from pipegauge._model.settings import Crons, Duration, Names, Settings, TimeZone, parse_duration, suggestion
 
 MethodName = Literal["seasonal", "classic"]
@@ -61,6 +67,8 @@ class PipelineSettings(Settings):
     severity: Literal["info", "warning", "critical"] | None = None
 
     regression: RegressionSettings = Field(default_factory=RegressionSettings)
+    features: FeatureSettings = Field(default_factory=FeatureSettings)
+    feed: FeedSettings = Field(default_factory=FeedSettings)
     rules: RulesSettings = Field(default_factory=RulesSettings)
     forest: ForestSettings = Field(default_factory=ForestSettings)
 

@@ -11,6 +11,10 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def ordinal(number: int) -> str:
+    return f"{number}{'th' if 11 <= number % 100 <= 13 else {1: 'st', 2: 'nd', 3: 'rd'}.get(number % 10, 'th')}"
+
+
 def duration(seconds: float) -> str:
     """`0.4s`, `45s`, `12m 5s`, `3h 20m` or `2d 4h`."""
     if seconds < 9.95:

@@ -1,0 +1,112 @@
+"""What the user has said overrules any method: direction, floors, ceilings, deadlines and marks."""
+
+from datetime import time, timedelta
+
+import polars as pl
+
+from pipegauge._detect.settings import PipelineSettings
+from pipegauge._model.words import count, counts, duration, durations
+
+_OBSERVED, _REASON = pl.col("observed"), pl.col("reason")
+_IS_ROWS, _IS_DURATION = pl.col("check") == "rows", pl.col("check") == "duration"
+_IS_ANOMALOUS = pl.col("verdict") == "anomalous"
+_FORESIGHT_DAYS = 120
+
+
+def steer(verdicts: pl.DataFrame, settings: PipelineSettings) -> pl.DataFrame:
+    """`verdicts` are findings, with their runs' `local` and `mark`."""
+    if settings.direction != "both":
+        is_rise = _OBSERVED > pl.col("expected")
+        ignores_rises = _IS_ROWS if settings.direction == "worse" else pl.lit(settings.direction == "down")
+        is_ignored = _IS_ANOMALOUS & (_IS_ROWS | _IS_DURATION) & (is_rise == ignores_rises)
+        verdicts = _excuse(verdicts, is_ignored, f'; not flagged, as direction = "{settings.direction}"')
+    for broken, method, reason in _broken_limits(settings):
+        verdicts = verdicts.with_columns(
+            verdict=pl.when(broken).then(pl.lit("anomalous")).otherwise("verdict"),
+            method=pl.when(broken).then(pl.lit(method)).otherwise("method"),
+            reason=pl.when(broken).then(reason).otherwise(_REASON),
+        )
+    if settings.deadline is not None:
+        verdicts = verdicts.with_columns(reason=_REASON + _foresight(settings.deadline).fill_null(""))
+    is_marked = pl.col("mark").is_in(["expected", "new_normal"])
+    return _excuse(verdicts, _IS_ANOMALOUS & is_marked, "; marked as expected")
+
+
+def seconds_allowed(settings: PipelineSettings) -> pl.Expr:
+    """The longest that the settings let a run take. Null where they do not say."""
+    ceiling = pl.lit(settings.max_duration and settings.max_duration.total_seconds(), pl.Float64)
+    return ceiling if settings.deadline is None else pl.min_horizontal(ceiling, _until(settings.deadline))
+
+
+def _excuse(verdicts: pl.DataFrame, is_excused: pl.Expr, why: str) -> pl.DataFrame:
+    return verdicts.with_columns(
+        verdict=pl.when(is_excused).then(pl.lit("normal")).otherwise("verdict"),
+        reason=pl.when(is_excused).then(_REASON + why).otherwise(_REASON),
+    )
+
+
+def _broken_limits(settings: PipelineSettings) -> list[tuple[pl.Expr, str, pl.Expr]]:
+    rows, took = pl.format("{} rows", counts(_OBSERVED)), pl.format("Took {}", durations(_OBSERVED))
+    limits = []
+    if (least := settings.min_rows) is not None:
+        limits.append(
+            (_IS_ROWS & (_OBSERVED < least), "floor", rows + f", under the floor of {count(least)}")
+        )
+    if (most := settings.max_rows) is not None:
+        limits.append(
+            (_IS_ROWS & (_OBSERVED > most), "ceiling", rows + f", over the ceiling of {count(most)}")
+        )
+    if settings.min_duration:
+        seconds = settings.min_duration.total_seconds()
+        limits.append(
+            (
+                _IS_DURATION & (_OBSERVED < seconds),
+                "floor",
+                took + f", under the floor of {duration(seconds)}",
+            )
+        )
+    if settings.max_duration:
+        seconds = settings.max_duration.total_seconds()
+        limits.append(
+            (
+                _IS_DURATION & (_OBSERVED > seconds),
+                "ceiling",
+                took + f", over the ceiling of {duration(seconds)}",
+            )
+        )
+    if settings.deadline is not None:
+        late = _OBSERVED - _until(settings.deadline)
+        reason = pl.format(
+            f"{{}}, and ended {{}} after its deadline of {_said(settings.deadline)}", took, durations(late)
+        )
+        limits.append((_IS_DURATION & (late > 0), "deadline", reason))
+    return limits
+
+
+def _until(deadline: time | timedelta) -> pl.Expr:
+    """Seconds from a run's start to the deadline: a length of time, or the next time that clocks show it."""
+    if isinstance(deadline, timedelta):
+        return pl.lit(deadline.total_seconds())
+    return ((pl.col("local").dt.combine(deadline) - pl.col("local")).dt.total_seconds() % 86_400).cast(
+        pl.Float64
+    )
+
+
+def _said(deadline: time | timedelta) -> str:
+    return duration(deadline.total_seconds()) if isinstance(deadline, timedelta) else f"{deadline:%H:%M}"
+
+
+def _foresight(deadline: time | timedelta) -> pl.Expr:
+    trend = pl.col("details").str.json_path_match("$.daily_trend").cast(pl.Float64)
+    usual = pl.when(pl.col("method") == "drift").then(_OBSERVED).otherwise("expected")
+    days = ((_until(deadline) / usual).log() / trend.log1p()).ceil()
+    is_near = (
+        _IS_DURATION & (trend > 0) & (days > 0) & ((days <= _FORESIGHT_DAYS) | (pl.col("method") == "drift"))
+    )
+    day = pl.col("local") + pl.duration(days=days.clip(0, 36_500).cast(pl.Int64, strict=False))
+    return pl.when(is_near).then(
+        pl.format(
+            f"; at this rate it will miss its deadline of {_said(deadline)} on {{}}",
+            day.dt.strftime("%Y-%m-%d"),
+        )
+    )

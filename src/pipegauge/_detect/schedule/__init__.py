@@ -1,0 +1,1 @@
+"""Runs that never came, and runs that do not end."""
