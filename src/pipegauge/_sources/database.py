@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pydantic import SecretStr
-from sqlalchemy import Connection, TableClause, TextClause, quoted_name, table, text
+from sqlalchemy import Connection, Dialect, TableClause, TextClause, quoted_name, table, text
 
 from pipegauge._model.databases import database_errors, is_absent_file, open_engine, parse_url
 from pipegauge._model.errors import SourceError
@@ -51,10 +51,10 @@ def querying(connection: Connection, url: SecretStr, what: str, grant: str) -> I
         raise SourceError(f"{str(error).rstrip('.')}. {grant}") from None
 
 
-def named_table(name: str) -> TableClause:
+def named_table(name: str, dialect: Dialect) -> TableClause:
     """`orders`, `sales.orders` or `shop.sales."Order Lines"`. Each part is a name, never SQL."""
-    *schema, own = identifiers(name)
-    return table(own, schema=quoted_name(".".join(schema), None) if schema else None)
+    quoted = map(dialect.identifier_preparer.quote, identifiers(name))
+    return table(quoted_name(".".join(quoted), quote=False))
 
 
 def identifiers(name: str) -> list[str]:

@@ -9,7 +9,18 @@ from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, SecretStr
-from sqlalchemy import ColumnElement, Connection, DateTime, Select, case, column, func, literal, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    DateTime,
+    Dialect,
+    Select,
+    case,
+    column,
+    func,
+    literal,
+    select,
+)
 from sqlalchemy import literal_column as as_written
 
 from pipegauge._model.errors import InputError
@@ -63,7 +74,9 @@ class TableSource(Source):
         grant = "Check `table` and `column`, and grant the user SELECT on the table."
         stamp: ColumnElement[Any] = column(identifiers(self.column)[-1])
         with connected(self.url) as connection, querying(connection, self.url, self.table, grant):
-            sample = connection.scalar(self._select(stamp).where(stamp.is_not(None)).limit(1))
+            sample = connection.scalar(
+                self._select(stamp, connection.dialect).where(stamp.is_not(None)).limit(1)
+            )
             if sample is None:
                 return [0] * (len(edges) - 1)
             as_text = connection.dialect.name == "sqlite"
@@ -102,14 +115,16 @@ class TableSource(Source):
         counted: Counter[int] = Counter()
         for low in range(0, len(bounds) - 1, _PERIODS_A_QUERY):
             high = min(low + _PERIODS_A_QUERY, len(bounds) - 1)
-            for index, rows in connection.execute(self.count_query(stamp, bounds, low, high)):
+            for index, rows in connection.execute(
+                self.count_query(stamp, bounds, low, high, connection.dialect)
+            ):
                 counted[index] = rows
         return counted
 
     def count_query(
-        self, stamp: ColumnElement[Any], bounds: Sequence[Any], low: int, high: int
+        self, stamp: ColumnElement[Any], bounds: Sequence[Any], low: int, high: int, dialect: Dialect
     ) -> Select[Any, int]:
-        """Rows find their period by halving. Comparisons, unlike date functions, are alike in every database."""
+        """Rows find their period by halving. Unlike date functions, comparisons are alike everywhere."""
 
         def bound(index: int) -> ColumnElement[Any]:
             value = bounds[index]
@@ -121,12 +136,12 @@ class TableSource(Source):
             middle = (low + high) // 2
             return case((stamp < bound(middle), period(low, middle)), else_=period(middle, high))
 
-        placed = self._select(period(low, high).label("period_number"))
+        placed = self._select(period(low, high).label("period_number"), dialect)
         numbers = placed.where(stamp >= bound(low), stamp < bound(high)).subquery("placed").c.period_number
         return select(numbers, func.count()).group_by(numbers)
 
-    def _select(self, value: ColumnElement[Any]) -> Select[Any]:
-        query = select(value).select_from(named_table(self.table))
+    def _select(self, value: ColumnElement[Any], dialect: Dialect) -> Select[Any]:
+        query = select(value).select_from(named_table(self.table, dialect))
         return query.where(users_sql(f"({self.where}\n)")) if self.where else query
 
 

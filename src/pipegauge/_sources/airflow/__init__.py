@@ -84,7 +84,8 @@ class AirflowSource(Source):
         for dag_id, run in self._runs(dag_runs, tasks):
             fresh[dag_id].append(run)
         paused = {dag.dag_id for dag in dags if dag.is_paused}
-        runs, facts = [], {}
+        runs: list[Run] = []
+        facts: dict[str, PipelineFacts] = {}
         for dag_id in wanted | cursor.dags.keys():
             memory = cursor.dags.setdefault(dag_id, _Memory())
             news = fresh[dag_id] + _left_unfinished(dag_id, memory.unfinished, fresh[dag_id], dag_runs)

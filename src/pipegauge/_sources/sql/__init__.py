@@ -91,7 +91,7 @@ class SqlSource(Source):
         sql = PRESETS[self.preset].query if self.preset else self.query or ""
         query = users_sql(sql)
         if self.table:
-            log: Any = named_table(self.table)
+            log: Any = named_table(self.table, connection.dialect)
         elif "since" in query.compile().params:
             return query.bindparams(bound)
         elif _PLAIN_SELECT.match(sql):
@@ -109,7 +109,7 @@ class SqlSource(Source):
 def _time_columns(sample: pl.DataFrame, options: FileOptions, what: str) -> list[Any]:
     """The columns of a run's start and end that hold real dates. Text may not sort as time does."""
     layout = layout_of(frame_table(sample, what), options)
-    fields = {}
+    fields: dict[str, Any] = {}
     for field in layout.keys() & {"started_at", "start_date", "ended_at", "end_date"}:
         values = sample.to_series(layout[field])
         latest = values.max() if values.dtype in (pl.Date, pl.Datetime) else None

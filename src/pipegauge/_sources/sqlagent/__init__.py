@@ -70,7 +70,9 @@ class SqlAgentSource(Source):
         with connected(self.url) as connection:
             seen = self._fetch(Msdb(connection, self.url), cursor, request.now, zone)
         prefix = f"{request.source}/" if self.prefix is None else self.prefix
-        runs, facts, renamed, cut_short = [], {}, {}, []
+        runs, cut_short = [], []
+        facts: dict[str, PipelineFacts] = {}
+        renamed: dict[str, str] = {}
 
         for job_id in cursor.jobs.keys() - seen.jobs.keys():  # deleted, or no longer wanted
             memory = cursor.jobs.pop(job_id)
@@ -103,8 +105,8 @@ class SqlAgentSource(Source):
 
         if cut_short:
             seen.notes.append(
-                f"Agent dropped history of {', '.join(cut_short[:5])} since the last check: runs may be lost. "
-                "Check more often, or raise the limits under SQL Server Agent, Properties, History."
+                f"Agent dropped history of {', '.join(cut_short[:5])} since the last check, "
+                "so runs may be lost. Check more often, or raise the limits under SQL Server Agent, Properties, History."
             )
         cursor.read_at, cursor.session = request.now, seen.session or cursor.session
         cursor.last_row = max((high for _, high in seen.kept.values()), default=0)
@@ -202,7 +204,7 @@ def _facts(
         schedule=as_cron(in_force),
         timezone=zone.key,
         schedule_since=max(since, memory.whole_since or since),
-        paused=not job.enabled or (bool(schedules) and not in_force),
+        paused=not job.enabled or (not in_force and any(schedule.recurs for schedule in schedules)),
     )
 
 

@@ -1,0 +1,250 @@
+"""Against a loopback imitation of both APIs and their habits. tests/live reads a real Airflow."""
+
+import json
+import random
+import threading
+from base64 import b64encode
+from datetime import datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import pytest
+from pydantic import ValidationError
+from support.programs import free_port
+from support.sources import NOW, Reader
+
+from pipegauge._model.errors import SourceError
+
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+RUN = "scheduled__2026-06-15T02:00:00+00:00"
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.requests.append((self.path, self.headers.get("Authorization")))
+        status, reply, *headers = self.server.answer(urlsplit(self.path), self.headers, body)
+        self.send_response(status)
+        for header in headers:
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(reply if isinstance(reply, bytes) else json.dumps(reply, default=str).encode())
+
+    do_POST = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+class Airflow(HTTPServer):
+    def __init__(self, version):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.version, self.url = version, f"http://127.0.0.1:{self.server_port}"
+        self.dags, self.runs, self.tasks, self.requests = {}, {}, {}, []
+        self.shuffle = random.Random(1).shuffle
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def put(self, state, start, seconds=None, task=None, dag="orders", run=RUN, updated=None, **fields):
+        end = None if seconds is None else start + timedelta(seconds=seconds)
+        record = {"dag_id": dag, "dag_run_id": run, "state": state, "start_date": start, "end_date": end}
+        record |= {"logical_date": None, "updated_at": updated or end or start, **fields}
+        self.dags.setdefault(dag, {"dag_id": dag, "is_paused": False})
+        if task:
+            self.tasks[dag, run, task, fields.get("map_index")] = record | {"task_id": task}
+        else:
+            self.runs[dag, run] = record
+
+    def answer(self, url, headers, body):
+        if self.version == 3 and url.path == "/api/v2/version":
+            return 200, {"version": "3.1.0"}
+        if self.version == 3 and url.path == "/auth/token":
+            known = json.loads(body) == {"username": "reader", "password": "sécret"}
+            return (201, {"access_token": "jwt-123"}) if known else (401, {})
+        if not url.path.startswith(f"/api/v{self.version - 1}/"):
+            return 404, {}
+        basic = "Basic " + b64encode("reader:sécret".encode()).decode()
+        if headers["Authorization"] != ("Bearer jwt-123" if self.version == 3 else basic):
+            return 401, {}
+        return self.listed(url.path.split("/")[3:], parse_qs(url.query))
+
+    def listed(self, path, query):
+        name, table = {1: ("dags", self.dags), 3: ("dag_runs", self.runs), 5: ("task_instances", self.tasks)}[
+            len(path)
+        ]
+        found = list(table.values())
+        if name == "task_instances" and self.version == 2:
+            if "order_by" in query:
+                return 400, {}
+            self.shuffle(found)
+        if name == "task_instances" and path[3] != "~":
+            found = [each for each in found if each["dag_run_id"] == unquote(path[3].replace("+", " "))]
+        if "state" in query:
+            found = [each for each in found if each["state"] in query["state"]]
+        if "updated_at_gte" in query:
+            low, high = (datetime.fromisoformat(query[f"updated_at_{end}"][0]) for end in ("gte", "lte"))
+            found = [each for each in found if low <= each["updated_at"] <= high]
+        offset = int(query.get("offset", [0])[0])
+        page = [{k: v for k, v in each.items() if k != "updated_at"} for each in found[offset : offset + 10]]
+        return 200, {name: page, "total_entries": len(found)}
+
+    def reader(self, **settings):
+        usual = {"type": "airflow", "url": self.url, "username": "reader", "password": "sécret"}
+        return Reader(**usual | settings)
+
+
+@pytest.fixture(params=[2, 3])
+def airflow(request):
+    with Airflow(request.param) as server:
+        yield server
+
+
+def summary(runs):
+    return {run.pipeline: (run.status, run.duration_seconds) for run in runs}
+
+
+def test_six_months_come_whole_through_capped_and_unordered_pages(airflow):
+    for days in range(2, 200, 6):
+        airflow.put("success", NOW - days * DAY, 60, run=f"r{days}")
+        airflow.put("success", NOW - days * DAY, 50, task="load", run=f"r{days}")
+    reader = airflow.reader()
+    runs = reader.read()
+    wanted = sorted(f"r{days}" for days in range(2, 183, 6))
+    for name in ("orders", "orders.load"):
+        assert sorted(run.run_id for run in runs if run.pipeline == name) == wanted
+    assert not reader.notes
+    assert reader.read(NOW + HOUR) == []
+
+
+def test_tasks_that_never_arrive_are_told_of():
+    with Airflow(2) as airflow:
+        for number in range(60):
+            airflow.put("success", NOW - HOUR, 5, task=f"t{number}")
+        reader = airflow.reader()
+        assert f"left out {60 - len(reader.read())} record" in reader.notes
+
+
+def test_running_late_and_cleared_runs_are_read_again(airflow):
+    airflow.put("running", NOW - 9 * DAY)
+    airflow.put("deferred", NOW - 9 * DAY, task="load")
+    reader = airflow.reader()
+    for now in (NOW, NOW + DAY):
+        assert summary(reader.read(now)) == {"orders": ("running", None), "orders.load": ("running", None)}
+
+    airflow.put("failed", NOW - 9 * DAY, 11 * 86_400)
+    airflow.put("failed", NOW - 9 * DAY, 30, task="load", updated=NOW + DAY)
+    assert [run.message for run in reader.read(NOW + 3 * DAY)] == ["Failed tasks: load.", None]
+
+    airflow.put("success", NOW + 4 * DAY, 7)
+    reader.read(NOW + 5 * DAY)
+    assert [(run.started_at, run.status) for run in reader.runs_of("orders")] == [
+        (NOW + 4 * DAY, "succeeded")
+    ]
+
+
+def test_a_run_deleted_while_running_does_not_stay_stuck(airflow):
+    airflow.put("running", NOW - HOUR)
+    reader = airflow.reader()
+    reader.read()
+    airflow.runs.clear()
+    assert [run.status for run in reader.read(NOW + HOUR)] == ["cancelled"]
+    assert reader.read(NOW + 2 * HOUR) == []
+
+
+def test_task_states(airflow):
+    for state in ("skipped", "upstream_failed", "up_for_retry", "removed", "success"):
+        airflow.put(state, NOW - HOUR, 4, task=state)
+    for state in (None, "scheduled", "queued"):
+        airflow.put(state, None, task=str(state), updated=NOW)
+    airflow.put("queued", None, updated=NOW)
+    assert summary(airflow.reader().read()) == {
+        "orders.skipped": ("succeeded", None),
+        "orders.upstream_failed": ("cancelled", None),
+        "orders.up_for_retry": ("retrying", None),
+        "orders.success": ("succeeded", 4),
+    }
+
+
+def test_a_mapped_task_is_one_run_though_its_copies_end_days_apart(airflow):
+    airflow.put("running", NOW - DAY)
+    airflow.put("failed", NOW - DAY, 5, task="load", map_index=0)
+    airflow.put("scheduled", None, task="load", map_index=1, updated=NOW - DAY)
+    reader = airflow.reader()
+    assert summary(reader.read())["orders.load"] == ("running", None)
+    airflow.put("success", NOW, 10, task="load", map_index=1)
+    assert summary(reader.read(NOW + HOUR))["orders.load"] == ("failed", 86_410)
+
+
+def test_backfills_pauses_and_choices(airflow):
+    airflow.put("success", NOW - DAY, 5, run_type="backfill")
+    airflow.put("success", NOW - DAY, 5, task="load")
+    airflow.put("success", NOW - DAY, 5, dag="other")
+    reader = airflow.reader(dags="ord*", prefix="prod/")
+    assert {run.pipeline: run.mark for run in reader.read()} == {
+        "prod/orders": "backfill",
+        "prod/orders.load": "backfill",
+    }
+    airflow.dags["orders"]["is_paused"] = True
+    reader.read(NOW + DAY)
+    assert [facts.paused for facts in reader.reading.facts.values()] == [True, True]
+    airflow.dags["orders"]["is_paused"] = False
+    reader.read(NOW + 9 * DAY)
+    assert {(facts.paused, facts.schedule_since) for facts in reader.reading.facts.values()} == {
+        (False, NOW + 9 * DAY)
+    }
+    assert summary(airflow.reader(tasks=False).read()).keys() == {"orders", "other"}
+
+
+def test_a_refusal_says_what_to_grant_and_keeps_the_password(airflow):
+    with pytest.raises(SourceError, match="Viewer") as refused:
+        airflow.reader(password="wrong-one").read()
+    assert "wrong-one" not in str(refused.value)
+    assert ("auth_backends" in str(refused.value)) == (airflow.version == 2)
+
+
+def test_a_token_needs_no_sign_in():
+    with Airflow(3) as airflow:
+        reader = Reader(type="airflow", url=f"{airflow.url}/api/v2/", token="jwt-123\n")
+        assert reader.read() == []
+        assert "no DAG" in reader.notes
+
+
+@pytest.mark.parametrize("status", [302, 307])
+def test_credentials_follow_no_redirect(status):
+    with Airflow(3) as airflow, Airflow(3) as elsewhere:
+        airflow.answer = lambda url, *_: (status, {}, ("Location", elsewhere.url + url.path))
+        with pytest.raises(SourceError, match=f"redirects to {elsewhere.url}"):
+            airflow.reader().read()
+        assert elsewhere.requests == []
+
+
+@pytest.mark.parametrize(
+    ("answer", "problem"),
+    [
+        ((200, b"<html>"), "not answer with JSON"),
+        ((200, {}), "as Airflow does"),
+        ((404, {}), "home page"),
+        ((503, {}), "503"),
+    ],
+)
+def test_something_that_is_not_airflow(answer, problem):
+    with Airflow(3) as airflow:
+        airflow.answer = lambda *_: answer
+        with pytest.raises(SourceError, match=problem):
+            Reader(type="airflow", url=airflow.url).read()
+
+
+def test_nothing_listens():
+    with pytest.raises(SourceError, match="cannot be reached"):
+        Reader(type="airflow", url=f"http://127.0.0.1:{free_port()}").read()
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"url": "file:///tmp"}, {"url": "http://me:pw@127.0.0.1"}, {"username": "me"}]
+)
+def test_wrong_settings(wrong):
+    with pytest.raises(ValidationError):
+        Reader(**{"type": "airflow", "url": "http://127.0.0.1"} | wrong)

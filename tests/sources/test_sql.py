@@ -1,0 +1,194 @@
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+import sqlglot
+from pydantic import ValidationError
+from sqlalchemy import Engine, event
+from sqlalchemy.dialects.mssql import pyodbc
+from sqlalchemy_redshift.dialect import RedshiftDialect_psycopg2
+from support.programs import free_port
+from support.sources import NOW, Reader, utc
+
+from pipegauge._model.errors import InputError, SourceError
+from pipegauge._sources.database import users_sql
+from pipegauge._sources.sql.presets import PRESETS
+
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+
+
+class Log:
+    def __init__(self, database):
+        self.database = database
+        database.run(
+            "create table etl_log (job text, began timestamp, ended timestamp, n numeric, state text)"
+        )
+
+    def add(self, start, end=None, rows=None, state="OK"):
+        began, ended = (at and f"{at:%Y-%m-%d %H:%M:%S}" for at in (start, end))
+        self.database.insert("etl_log", job="orders", began=began, ended=ended, n=rows, state=state)
+
+    def reader(self, **settings):
+        return Reader(
+            type="sql", url=self.database.url, columns={"started_at": "began", "rows": "n"}, **settings
+        )
+
+
+@pytest.fixture
+def log(any_database):
+    return Log(any_database)
+
+
+WAYS = [
+    {"table": "etl_log"},
+    {"query": "select *, ':x 100%' as note from etl_log -- all of it"},
+    {"query": "with l as (select * from etl_log) select * from l order by began;"},
+    {"query": "select * from etl_log where began >= :since or ended >= :since"},
+]
+
+
+def test_six_months_and_then_what_is_new_late_or_unfinished(log):
+    for days in (200, 100, 1):
+        log.add(NOW - days * DAY, NOW - days * DAY + HOUR, rows=days)
+    log.add(NOW - 20 * DAY, state="In progress")
+    readers = [log.reader(**way) for way in WAYS]
+
+    def read(now):
+        found = [[(run.rows, run.status) for run in reader.read(now)] for reader in readers]
+        assert found == found[:1] * len(WAYS)
+        return found[0]
+
+    assert read(NOW) == [(100, "succeeded"), (None, "running"), (1, "succeeded")]
+    log.database.run("update etl_log set state = 'Error' where state = 'In progress'")
+    assert read(NOW + HOUR) == [(None, "failed"), (1, "succeeded")]
+    assert read(NOW + 2 * HOUR) == [(1, "succeeded")]
+    log.add(NOW - 9 * DAY, NOW + 2 * HOUR, rows=9)
+    assert read(NOW + 3 * HOUR) == [(9, "succeeded"), (1, "succeeded")]
+
+
+@pytest.mark.parametrize("way", WAYS[:2])
+def test_the_database_leaves_out_old_rows_itself(warehouse, way):
+    log, fetched = Log(warehouse), []
+    for days in (300, 200, 1):
+        log.add(NOW - days * DAY)
+
+    def count(connection, cursor, *_):
+        fetched.append(cursor.rowcount)
+
+    event.listen(Engine, "after_cursor_execute", count)
+    try:
+        log.reader(**way).read()
+    finally:
+        event.remove(Engine, "after_cursor_execute", count)
+    assert fetched[-1] == 1
+
+
+def test_zones_statuses_and_prefix(log):
+    log.add(utc(2026, 6, 14, 2), state="7")
+    [run] = log.reader(table="etl_log", timezone="Asia/Tokyo", statuses={"7": "failed"}, prefix="dw/").read()
+    assert (run.pipeline, run.started_at, run.status) == ("dw/orders", utc(2026, 6, 13, 17), "failed")
+
+
+def test_the_types_that_drivers_give(warehouse):
+    query = """select 'a' as pipeline, timestamptz '2026-06-14 02:00+02' as started_at, interval '90s' as duration,
+        12.000 as rows, gen_random_uuid() as run_id, false as success, '{}'::json as extra, 1e40 as huge"""
+    [run] = Reader(type="sql", url=warehouse.url, query=query, timezone="Asia/Tokyo").read()
+    assert (run.started_at, run.duration_seconds, run.rows, run.status) == (
+        utc(2026, 6, 14),
+        90,
+        12,
+        "failed",
+    )
+    assert len(run.run_id) == 36
+
+
+def test_a_query_cannot_write(log):
+    log.add(NOW)
+    with pytest.raises(SourceError, match=r"read-?only"):
+        log.reader(query="delete from etl_log returning *").read()
+    assert len(log.database.run("select * from etl_log")) == 1
+
+
+def test_mistakes_are_named(log):
+    with pytest.raises(SourceError, match=r"no_log.*SELECT"):
+        log.reader(table="no_log; drop table etl_log").read()
+    with pytest.raises(InputError, match="began"):
+        Reader(type="sql", url=log.database.url, table="etl_log").read()
+    empty = log.reader(table="etl_log")
+    assert empty.read() == []
+    assert "No run" in empty.notes
+
+
+def test_a_database_that_is_not_there():
+    with pytest.raises(SourceError, match="no SQLite database"):
+        Reader(type="sql", url="sqlite:///typo.db", table="log").read()
+    assert not Path("typo.db").exists()
+    with pytest.raises(SourceError, match="Cannot connect") as refused:
+        Reader(type="sql", url=f"postgresql://me:hunter2@127.0.0.1:{free_port()}/dw", table="log").read()
+    assert "hunter2" not in str(refused.value)
+
+
+@pytest.mark.parametrize("wrong", [{}, {"table": "a", "query": "b"}, {"table": "a", "columns": {"row": "n"}}])
+def test_wrong_settings(wrong):
+    with pytest.raises(ValidationError):
+        Reader(type="sql", url="sqlite://", **wrong)
+
+
+@pytest.mark.parametrize(
+    ("preset", "dialect", "name"),
+    [("ssisdb", pyodbc.dialect, "tsql"), ("redshift", RedshiftDialect_psycopg2, "redshift")],
+)
+def test_presets_parse_in_their_own_dialect(preset, dialect, name):
+    sql = str(users_sql(PRESETS[preset].query).compile(dialect=dialect(paramstyle="qmark")))
+    assert isinstance(sqlglot.parse_one(sql, read=name), sqlglot.exp.Select)
+
+
+def test_ssisdb(warehouse):
+    warehouse.run("""create schema catalog;
+        create table catalog.executions (execution_id bigint, folder_name text, project_name text,
+            package_name text, status int, start_time timestamptz, end_time timestamptz);
+        create table catalog.execution_data_statistics (execution_id bigint, task_name text,
+            source_component_name text, destination_component_name text, rows_sent bigint)""")
+    reader = Reader(type="sql", url=warehouse.url, preset="ssisdb")
+    assert reader.read() == []
+    assert "ssis_logreader" in reader.notes
+
+    warehouse.run("""insert into catalog.executions
+        select n, 'etl', 'sales', 'load.dtsx', n,
+            case when n not in (1, 5) then timestamptz '2026-06-14 02:00+02' + n * interval '1h' end,
+            case when n not in (1, 2, 5, 8) then timestamptz '2026-06-14 02:01+02' + n * interval '1h' end
+        from generate_series(1, 9) n;
+        insert into catalog.execution_data_statistics values (7, 'flow', 'source', 'split', 1000),
+            (7, 'flow', 'split', 'table', 600), (7, 'flow', 'split', 'table', 300), (7, 'flow', 'split', 'rejects', 5)""")
+    runs = reader.read()
+    assert {run.run_id: run.status for run in runs} == {
+        "2": "running", "3": "cancelled", "4": "failed", "6": "failed", "7": "succeeded", "8": "running", "9": "succeeded"
+    }  # fmt: skip
+    counted = [
+        (run.pipeline, run.started_at, run.duration_seconds, run.rows) for run in runs if run.rows is not None
+    ]
+    assert counted == [("etl/sales/load.dtsx", utc(2026, 6, 14, 7), 60, 900)]
+
+
+def test_redshift_load_history(warehouse):
+    warehouse.run("""create table sys_load_history (query_id bigint, database_name char(20), table_name char(40),
+        status char(10), start_time timestamp, end_time timestamp, duration bigint, loaded_rows bigint)""")
+    reader = Reader(zone="Asia/Tokyo", type="sql", url=warehouse.url, preset="redshift")
+    assert reader.read() == []
+    assert "SYSLOG ACCESS UNRESTRICTED" in reader.notes
+    for number, status in enumerate(("completed", "aborted", "running")):
+        row = {"query_id": number, "database_name": "dw", "table_name": "orders", "status": status}
+        warehouse.insert(
+            "sys_load_history",
+            **row,
+            start_time=f"2026-06-14 0{number}:00",
+            duration=2_500_000,
+            loaded_rows=40,
+        )
+    runs = reader.read()
+    assert [(run.status, run.duration_seconds, run.rows) for run in runs] == [
+        ("succeeded", 2.5, 40),
+        ("failed", 2.5, None),
+        ("running", None, None),
+    ]
+    assert (runs[0].pipeline, runs[0].started_at) == ("dw.orders", utc(2026, 6, 14))
