@@ -71,12 +71,14 @@ def _judged(
         pool = resources.enter_context(workers(cluster)) if cluster else here
         waiting, surveys = _first_pass(parts, shelf, pool, progress)
         notes = list(notes_of(remark for survey in surveys for remark in survey.remarks))
-        newest = max((survey.newest for survey in surveys if survey.newest), default=None)
-        if newest is None:
+        starts = [start for survey in surveys for start in survey.starts]
+        if not starts:
             raise InputError("\n".join([*notes, "There are no runs to judge in the input."]))
+        if as_of and as_of < min(starts):
+            raise InputError(f"--as-of is before the first run, on {min(starts):%Y-%m-%d at %H:%M} UTC.")
         if window:
-            notes += _age(newest, as_of)
-        as_of = as_of or newest
+            notes += _age(max(starts), as_of)
+        as_of = as_of or max(starts)
 
         bounds = shuffle.bounds_of(surveys, shards.CHECK_SHARD_RUNS if window else shards.BACKTEST_SHARD_RUNS)
         in_place = [part for part in waiting if isinstance(part, ParquetPart)]

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from operator import getitem
-from typing import Any, cast
+from typing import Any
 
 import polars as pl
 
@@ -29,7 +29,7 @@ class Survey:
     """What the first pass keeps of one part."""
 
     runs: int
-    newest: datetime | None
+    starts: tuple[datetime, ...]  # the first and the last, if there are any
     names: pl.Series
     remarks: tuple[Remark, ...]
 
@@ -37,9 +37,11 @@ class Survey:
 def survey(part: Batch | ParquetPart) -> Survey:
     batch = part if isinstance(part, Batch) else part()
     runs = batch.runs
-    sample = runs["pipeline"].sample(-(-runs.height // RUNS_PER_SAMPLE), seed=0)
+    seed = runs["started_at"].head(1).hash().sum()  # daily files list the same names in the same order
+    sample = runs["pipeline"].sample(-(-runs.height // RUNS_PER_SAMPLE), seed=int(seed))
     names = pl.Series(sample.to_list(), dtype=pl.String)  # a copy, which lets the part's buffers go
-    return Survey(runs.height, cast(datetime | None, runs["started_at"].max()), names, batch.remarks)
+    starts = runs.select(first=pl.min("started_at"), last=pl.max("started_at")).row(0) if runs.height else ()
+    return Survey(runs.height, starts, names, batch.remarks)
 
 
 def bounds_of(surveys: Sequence[Survey], shard_runs: int) -> pl.Series:

@@ -15,7 +15,7 @@ from pipegauge._sources.file_options import FileOptions
 from pipegauge._sources.files import limits
 from pipegauge._sources.files.headers import Header, accept, find_header
 from pipegauge._sources.files.table import FLAW, NUMBER, Layout, Table, chunk_of
-from pipegauge._sources.files.text import Text
+from pipegauge._sources.files.text import Text, count_lines
 
 _SEPARATORS = ",;\t|"
 _CHUNK_ROWS = 100_000
@@ -71,7 +71,7 @@ def _split_regular(block: bytes, separator: str, width: int) -> pl.DataFrame | N
     quoted = b'"' in block
     if quoted and (block.count(b'"') % 2 or f'{separator} "'.encode() in block):
         return None
-    lines = block.count(b"\n")
+    lines = count_lines(block)
     if lines * width <= len(block):  # or else padding the short lines would take the memory
         with suppress(pl.exceptions.PolarsError):
             schema = {str(position): pl.String for position in range(width)}

@@ -64,8 +64,8 @@ def plain_file(name: str) -> Iterator[Path]:
                     path = _copied(pipe, Path(folder, "piped"), origin)
             check_size(path.stat().st_size, limits.FILE_BYTES, origin, "a file")
             if first_bytes(path, 2) == _GZIP:
-                with gzip.open(path) as unpacked:
-                    path = _copied(unpacked, Path(folder, "unpacked"), origin, path.stat().st_size)
+                with path.open("rb") as packed, gzip.open(packed) as unpacked:
+                    path = _copied(unpacked, Path(folder, "unpacked"), origin, packed)
             yield path
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{origin} is a damaged or unfinished gzip file: {error}.") from None
@@ -83,11 +83,13 @@ def check_size(size: int, limit: int, origin: str, kind: str) -> None:
         raise InputError(f"{origin} is larger than {limits.in_words(limit)}, the limit for {kind}. Split it.")
 
 
-def _copied(stream: BinaryIO | BufferedIOBase, target: Path, origin: str, packed: int | None = None) -> Path:
+def _copied(
+    stream: BinaryIO | BufferedIOBase, target: Path, origin: str, packed: BinaryIO | None = None
+) -> Path:
     with target.open("wb") as copy:
         while block := stream.read(limits.MB):
             copy.write(block)
             check_size(copy.tell(), limits.FILE_BYTES, origin, "a file")
-            if packed and limits.too_compressed(copy.tell(), packed):
+            if packed and limits.too_compressed(copy.tell(), packed.tell()):
                 raise InputError(f"{origin} {limits.TOO_COMPRESSED}")
     return target

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from pipegauge._model.errors import InputError
 from pipegauge._sources.files import limits
 from pipegauge._sources.files.remarks import Remark
 
 BLOCK_BYTES = 8 * limits.MB
 _SAMPLE_LINES = 200
-# In order of preference, where two fit a file equally well.
 _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 _NARROW = ["utf_8", "cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"]
 _NARROW += ["cp932", "gb18030", "cp949", "cp950"]
@@ -54,7 +55,7 @@ class Text:
             block, rest = block[:end], block[end:]
             if block:
                 yield number, block
-                number += block.count(b"\n")
+                number += count_lines(block)
         if rest:
             yield number, rest + b"\n"
 
@@ -78,21 +79,23 @@ class Text:
         else:
             telling = [line for line in block.splitlines(keepends=True) if not line.isascii()]
             known, sample = _NARROW, b"".join(telling[:: len(telling) // _SAMPLE_LINES + 1])
-        fits = [
-            (name != "utf_8", fit.chaos, known.index(name))
-            for fit in from_bytes(sample, cp_isolation=known, threshold=1, preemptive_behaviour=False)
-            for name in fit.could_be_from_charset
-            if name in known
-        ]
+        fits = list(from_bytes(sample, cp_isolation=known, threshold=1, preemptive_behaviour=False))
         if not fits:
             raise self._undecodable("is not text in a usual encoding, nor xlsx or Parquet")
-        name = known[min(fits)[-1]]
+        # A few names are too little to tell code pages apart, so the commonest wins a tie.
+        tied = [name for fit in fits if fit.chaos <= fits[0].chaos for name in fit.could_be_from_charset]
+        name = "cp1252" if "cp1252" in tied else fits[0].encoding
+        name = "utf_8" if any("utf_8" in fit.could_be_from_charset for fit in fits) else name
         if not name.startswith("utf"):
             self.remarks.append(Remark(f"read as {name}. If names look wrong, give --encoding.", self.origin))
         return name
 
     def _undecodable(self, problem: str) -> InputError:
         return InputError(f"{self.origin} {problem}. If you know its encoding, give it with --encoding.")
+
+
+def count_lines(block: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))  # quicker than `bytes.count`
 
 
 def _is_wide(block: bytes) -> bool:

@@ -75,7 +75,7 @@ def _check_limits(path: Path, origin: str) -> None:
         for member in members:
             if _extent(archive, member) > limits.WORKBOOK_CELLS:
                 raise InputError(
-                    f"{origin} has a sheet that spans more than {limits.WORKBOOK_CELLS:,} cells, which is the "
+                    f"{origin} has a sheet that spans more than {limits.WORKBOOK_CELLS:,} cells, the "
                     "limit. Delete the rows and columns beyond the data, or save it as CSV."
                 )
 

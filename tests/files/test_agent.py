@@ -1,0 +1,94 @@
+"""Exports of SQL Server Agent's history."""
+
+import io
+from datetime import UTC, datetime
+
+import polars as pl
+import pytest
+
+from pipegauge._model.errors import InputError
+
+JOB_ID = "0B5A7C1E-92D4-4F3A-8E61-5C2B9D7A4F10"
+HEADER = (
+    "instance_id,job_id,step_id,step_name,sql_message_id,sql_severity,message,run_status,run_date,run_time,"
+    "run_duration,operator_id_emailed,operator_id_netsent,operator_id_paged,retries_attempted,server"
+)
+CAUSE = 'Login failed for "etl", state 8, line 1.'
+HISTORY = [
+    (1, "Extract", CAUSE, 0, 20250601, 300, 5),
+    (2, "Notify", "Mail queued.", 1, 20250601, 305, 1),
+    (0, "(Job outcome)", "The job failed.", 0, 20250601, 300, 6),
+    (0, "(Job outcome)", "The job failed, again.", 0, 20250602, 0, -954439),
+    (1, "Extract", "Done.", 1, 20250603, 231500, 1231535),
+    (0, "(Job outcome)", "The job succeeded.", 1, 20250603, 231500, 1231535),
+]
+EVERY_COLUMN = [
+    f"{number},{JOB_ID},{step},{name},0,0,{message},{status},{date},{time},{duration},0,0,0,0,SQL01"
+    for number, (step, name, message, status, date, time, duration) in enumerate(HISTORY, 1)
+]
+CHOSEN = [f"Load DW,{step},{','.join(map(str, run))},{message}" for step, _, message, *run in HISTORY]
+CHOSEN_HEADER = "name,step_id,run_status,run_date,run_time,run_duration,message"
+EXPORTS = {
+    "every column": [HEADER, *EVERY_COLUMN],
+    "every column, no header": EVERY_COLUMN,
+    "name first": [f"name,{HEADER}", *(f"Load DW,{line}" for line in EVERY_COLUMN)],
+    "name first, no header": [f"Load DW,{line}" for line in EVERY_COLUMN],
+    "name last, no header": [f"{line},Load DW" for line in EVERY_COLUMN],
+    "chosen columns": [CHOSEN_HEADER, *CHOSEN],
+    "chosen columns, no header": CHOSEN,
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_a_saved_grid(read, name):
+    saved = "\r\n".join([*EXPORTS[name], "", "(6 rows affected)"]).encode("utf-16")
+    found = read(saved, timezone="Europe/London")
+    assert found.runs.select("started_at", "duration_seconds", "status", "message").rows() == [
+        (datetime(2025, 5, 31, 23, 3, tzinfo=UTC), 6, "failed", CAUSE),
+        (datetime(2025, 6, 1, 23, 0, tzinfo=UTC), None, "failed", "The job failed, again."),
+        (datetime(2025, 6, 3, 22, 15, tzinfo=UTC), 443_735, "succeeded", "The job succeeded."),
+    ]
+    unnamed = name.startswith("every")
+    assert set(found.runs["pipeline"]) == {JOB_ID if unnamed else "Load DW"}
+    assert any("sysjobs" in note for note in found.notes) == unnamed
+    assert any("--header" in note for note in found.notes) == name.endswith("no header")
+
+
+def test_typed_columns(read):
+    names = ["step_id", "step_name", "message", "run_status", "run_date", "run_time", "run_duration"]
+    frame = pl.DataFrame(HISTORY, names, orient="row").with_columns(name=pl.lit("Load DW"))
+    frame.write_parquet(saved := io.BytesIO())
+    assert read(saved.getvalue()).runs.equals(read("\n".join(CHOSEN)).runs)
+
+
+def test_housekeeping_is_left_out_unless_asked_for(read):
+    saved = "\n".join([*CHOSEN, "syspolicy_purge_history,0,1,20250601,20000,3,Done."])
+    assert "'syspolicy_purge_history'. --include-housekeeping" in " ".join(read(saved).notes)
+    assert [read(saved, include_housekeeping=keep).runs.height for keep in (False, True)] == [3, 4]
+
+
+def test_jobs_of_two_servers_stay_apart(read):
+    saved = "server,name,run_status,run_date,run_time,run_duration\nA,x,1,20250601,0,1\nB,x,1,20250601,0,1"
+    assert read(saved).runs["pipeline"].to_list() == ["A/x", "B/x"]
+
+
+def test_a_query_may_have_decoded_some_columns(read):
+    partly = read("job_name,start_time,run_duration,run_status\nx,2025-06-01 02:00,130,1")
+    assert partly.runs["duration_seconds"].item() == 90
+    other = read("job_name,run_date,run_time,run_duration,run_status\nx,2025-06-01,02:00,130,ok")
+    assert other.runs["duration_seconds"].item() == 130
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("x,0,1,20250601,0,75,", "'75' is not Agent's HHMMSS.*--column duration_seconds=run_duration"),
+        ("x,0,1,20250631,0,1,", "column 'run_date': '20250631' is not a date"),
+        ("x,0,1,20250601,246000,1,", "column 'run_time': '246000' is not a date and time"),
+        ("x,0,7,20250601,0,1,", "'7' is not a known status"),
+        ("x,1,1,20250601,0,1,", "has only steps"),
+    ],
+)
+def test_a_bad_value(read, line, words):
+    with pytest.raises(InputError, match=words):
+        read(f"{CHOSEN_HEADER}\n{line}")
