@@ -4,6 +4,7 @@ import re
 from urllib.parse import unquote
 
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType
+from apprise.utils.parse import parse_urls
 from pydantic import SecretStr
 
 from pipegauge._deliver.messages import Message, cut
@@ -23,7 +24,9 @@ class Channel:
         self._url = settings.url
         # Apprise's default icons would have every reader's client fetch them from GitHub.
         asset = AppriseAsset(app_id="Pipegauge", app_desc="Pipegauge", image_url_mask="", image_url_logo="")
-        service = Apprise.instantiate(self._url.get_secret_value().strip(), asset=asset)
+        # Of several URLs, those that took a message would get it again whenever another failed.
+        urls = parse_urls(self._url.get_secret_value())
+        service = Apprise.instantiate(urls[0], asset=asset) if len(urls) == 1 else None
         if not isinstance(service, NotifyBase):
             raise DeliveryError(
                 "Apprise cannot use its URL. Write one URL, like slack://…, mailtos://… or json://host/path."

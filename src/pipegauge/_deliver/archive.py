@@ -22,7 +22,7 @@ _S3_ADVICE = {
     "SignatureDoesNotMatch": "The secret key is wrong.",
     "InvalidAccessKeyId": "The access key is not known there.",
     "NoSuchBucket": "Create the bucket, or mend `url`.",
-    "AccessDenied": "Grant s3:PutObject, s3:GetObject and s3:ListBucket on this prefix.",
+    "AccessDenied": "Grant s3:PutObject on this prefix, and s3:ListBucket on the bucket.",
     "redirect": "Set `region` to the bucket's region.",
 }
 

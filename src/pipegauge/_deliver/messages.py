@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Literal
 
 from pipegauge._model import words
-from pipegauge._model.incidents import ENDINGS, SOURCE_PREFIX, Evidence, Incident, Notice, when
+from pipegauge._model.incidents import ENDINGS, Evidence, Incident, Notice, when
 
 MAX_BLOCKS = 25
 MAX_NAME = 120
@@ -69,9 +69,8 @@ class Composer:
         elif notice.root:
             lead.append(f"Likely root: {headline(notice.root)} upstream (incident {notice.root.id}).")
         elif any(other.pipeline != first.pipeline for other in others):
-            lead.append(
-                f"These broke together. Likely root: {_name(first)}, which was first, or a shared system."
-            )
+            earliest = _name(min(notice.incidents, key=lambda one: one.opened_at))
+            lead.append(f"These broke together. Likely root: a system they share, or {earliest}, the first.")
         blocks = tuple(self._opened(one) for one in notice.incidents[:MAX_BLOCKS])
         return Message(
             f"[{severity}] {title}",
@@ -150,8 +149,6 @@ def listed(incidents: Sequence[Incident], most: int = 8) -> str:
 
 
 def _name(incident: Incident) -> str:
-    if incident.check == "source":
-        return f"The source {inert(incident.pipeline.removeprefix(SOURCE_PREFIX))}"
     return inert(incident.pipeline)
 
 

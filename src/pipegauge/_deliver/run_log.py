@@ -122,9 +122,7 @@ class RunLog:
         self._exists = False
         self.engine = open_engine(settings.url, insertmanyvalues_page_size=BATCH_ROWS)
         self._postgres_family = self.engine.dialect.name in ("postgresql", "redshift")
-        if (
-            self._postgres_family
-        ):  # or the driver sends a statement for each row, which Redshift crawls through
+        if self._postgres_family:  # or the driver sends a statement a row, which Redshift crawls through
             self.engine.dialect.use_insertmanyvalues_wo_returning = True
 
     def write(self, rows: pl.DataFrame, former_keys: Sequence[str] = ()) -> None:
@@ -133,7 +131,8 @@ class RunLog:
             self._create()
             for attempts_left in reversed(range(ATTEMPTS)):
                 try:
-                    return self._replace(rows, [*rows["run_key"], *former_keys])
+                    self._replace(rows, [*rows["run_key"], *former_keys])
+                    return
                 except DBAPIError as error:
                     if not attempts_left or not any(sign in str(error.orig).lower() for sign in _CONFLICTS):
                         raise
@@ -180,7 +179,7 @@ class RunLog:
                 connection.execute(table.insert(), batch.to_dicts())
 
     def _create(self) -> None:
-        """Only if a query fails: the catalogue differs on Redshift, and a writer may have no right to create."""
+        """Only if a query fails: Redshift's catalogue differs, and a writer may not be allowed to create."""
         if not self._exists and (unreadable := self._unreadable()):
             try:
                 self._table.create(self.engine)
@@ -214,8 +213,8 @@ class RunLog:
     def _misfit(self, cause: str) -> str:
         name = self._settings.table
         return (
-            f"Cannot use {name}: {cause.rstrip('.')}. It needs the run log's columns (if it is another table, "
-            f"set `table` to a new name), and: GRANT SELECT, INSERT, DELETE ON {name} TO the user."
+            f"Cannot use {name}: {cause.rstrip('.')}. It needs the run log's columns (if it is another "
+            f"table, set `table` to a new name), and: GRANT SELECT, INSERT, DELETE ON {name} TO the user."
         )
 
 

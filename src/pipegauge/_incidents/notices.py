@@ -82,7 +82,7 @@ def _notices(
     notices = _closing(ended, foreseen)
 
     groups = defaultdict(list)
-    for one in sorted(due, key=lambda one: (one.id != one.group_id, one.opened_at, one.id)):
+    for one in sorted(due, key=_leader_then_worst):
         groups[one.group_id].append(one)
     for still_open in (False, True):
         wave = [group for group in groups.values() if any(one.is_open for one in group) == still_open]
@@ -91,17 +91,23 @@ def _notices(
         for group in singly:
             root = by_id.get(group[0].root_id or 0)
             leads = any(one.root_id == group[0].id for one in group)
-            kind = group[0].id in unmuted
-            notices.append(Notice("unmuted" if kind else "opened", tuple(group), group[0] if leads else root))
+            again = group[0].id in unmuted
+            notices.append(
+                Notice("unmuted" if again else "opened", tuple(group), group[0] if leads else root)
+            )
         if rest := tuple(one for group in wave[len(singly) :] for one in group):
             notices.append(Notice("assorted", rest))
         notices += _closing((one for group in wave for one in group), [])
     return notices
 
 
+def _leader_then_worst(one: Incident) -> tuple[bool, int, datetime, int]:
+    return one.id != one.group_id, -one.rank, one.opened_at, one.id
+
+
 def _closing(told: Iterable[Incident], foreseen: list[Incident]) -> list[Notice]:
     ended = [one for one in told if one.resolution not in (None, "reported")]
-    ended.sort(key=lambda one: (one.id != one.group_id, one.opened_at, one.id))
+    ended.sort(key=_leader_then_worst)
     ids = {one.id for one in ended}
     waiting = tuple(one for one in foreseen if one.is_open and one.root_id in ids)
     return [Notice("closed", tuple(ended), waiting=waiting)] if ended else []

@@ -55,7 +55,7 @@ def of_source(name: str, known: Incident | None, error: str | None, now: datetim
     evidence = (Evidence(now, "source", "source", error),)
     if known is None:
         return Incident(name, now, now, 1, "critical", evidence)
-    return replace(known, last_at=now, anomalies=known.anomalies + (now != known.last_at), evidence=evidence)
+    return replace(known, last_at=now, evidence=evidence)
 
 
 def _heir(known: Incident, episodes: list[Episode]) -> Episode | None:

@@ -15,7 +15,7 @@ import polars as pl
 from pipegauge._config.schema import Config
 from pipegauge._deliver.archive import Archive
 from pipegauge._deliver.messages import Message
-from pipegauge._deliver.run_log import RunLog, log_rows, run_keys
+from pipegauge._deliver.run_log import RunLog, log_rows
 from pipegauge._jobs.queueing import ALERTS, ARCHIVE, RUN_LOG, destinations
 from pipegauge._model.errors import ConfigError, DeliveryError, PipegaugeError
 from pipegauge._model.runs import INSTANT
@@ -47,6 +47,12 @@ def flush(store: Store, config: Config, now: datetime) -> list[str]:
             return []  # another process is at it, and reports its own problems
         with ThreadPoolExecutor(len(names)) as threads:
             return list(filter(None, threads.map(_Courier(store, config, lease, now).drain, names)))
+
+
+def is_behind(store: Store, config: Config) -> bool:
+    """Whether the archive or the run log has yet to read something, which retention must not remove."""
+    with store.read() as connection:
+        return bool(outbox.backlogs(connection).keys() & {ARCHIVE, RUN_LOG} & set(destinations(config)))
 
 
 @dataclass(frozen=True)
@@ -137,5 +143,4 @@ class _Courier:
         rows = log_rows(
             runs, verdicts, lambda name: self.config.settings_for(name).config_id or name, self.now
         )
-        former = run_keys(runs.with_columns(pipeline=pl.lit(entry["formerly"]))) if entry["formerly"] else []
-        log.write(rows, list(former))
+        log.write(rows, entry["former_keys"])

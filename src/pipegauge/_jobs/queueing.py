@@ -11,12 +11,14 @@ from sqlalchemy import Connection
 
 from pipegauge._config.schema import Config
 from pipegauge._deliver.messages import Message
+from pipegauge._deliver.run_log import run_keys
 from pipegauge._deliver.summary import summary, summary_day
 from pipegauge._model.incidents import Incident, when
 from pipegauge._model.secrets import scrub
 from pipegauge._model.settings import matches
 from pipegauge._model.verdicts import Judgement
 from pipegauge._store import coverage, outbox
+from pipegauge._store.runs import load_runs
 from pipegauge._store.verdicts import load_outlook, load_verdicts
 
 ARCHIVE, RUN_LOG, ALERTS = "archive", "run_log", "alerts."
@@ -56,17 +58,23 @@ def queue_history(connection: Connection, config: Config, now: datetime) -> None
 
 
 def queue_spans(
-    connection: Connection, spans: pl.DataFrame, now: datetime, formerly: str | None = None
+    connection: Connection, spans: pl.DataFrame, now: datetime, former_keys: Sequence[str] = ()
 ) -> None:
-    """Queue, for the run log, each `pipeline`'s runs from `first` to `last`, which have so many `verdicts`."""
+    """For the run log: each `pipeline`'s runs from `first` to `last`, which have so many `verdicts`."""
     ordered = spans.sort("first", "pipeline").with_columns(
         pl.col("first", "last").dt.epoch("us"),
         day=pl.col("first").dt.date(),
         entry=pl.col("verdicts").cum_sum() // VERDICTS_AN_ENTRY,
     )
     parts = ordered.partition_by("day", "entry", include_key=False)
-    payloads = (json.dumps({"spans": part.drop("verdicts").rows(), "formerly": formerly}) for part in parts)
-    outbox.queue(connection, RUN_LOG, payloads, now)
+    entries = ({"spans": part.drop("verdicts").rows(), "former_keys": former_keys} for part in parts)
+    outbox.queue(connection, RUN_LOG, map(json.dumps, entries), now)
+
+
+def queue_rename(connection: Connection, old: str, new: str, now: datetime) -> None:
+    """A run's key in the run log holds its pipeline's name, so the rows have to be replaced."""
+    former_keys = run_keys(load_runs(connection, [new]).with_columns(pipeline=pl.lit(old)))
+    queue_spans(connection, coverage.judged_spans(connection, new), now, former_keys.to_list())
 
 
 def queue_messages(connection: Connection, alert: str, messages: Iterable[Message], now: datetime) -> None:

@@ -19,8 +19,8 @@ from pipegauge._jobs import queueing
 from pipegauge._model.incidents import SOURCE_PREFIX, Incident
 from pipegauge._model.runs import INSTANT
 from pipegauge._model.settings import matches
-from pipegauge._store import coverage, outbox
 from pipegauge._store import incidents as stored
+from pipegauge._store import outbox
 from pipegauge._store.pipelines import load_upstream, pipeline_names
 from pipegauge._store.verdicts import load_verdicts
 
@@ -87,11 +87,11 @@ def announce(
 def rename(connection: Connection, config: Config, old: str, new: str, now: datetime) -> None:
     """Follow a pipeline whose runs and verdicts have just moved to a new name."""
     known = stored.open_incidents(connection)
-    if old in known and new in known:  # the newer name's incident carries on for both
-        stored.save_incidents(connection, [replace(closed(known[old], "withdrawn", now), pending=False)])
+    if old in known and new in known:  # the older name's incident carries on for both
+        stored.save_incidents(connection, [replace(closed(known[new], "withdrawn", now), pending=False)])
     stored.rename_pipeline(connection, old, new)
     if config.run_log:
-        queueing.queue_spans(connection, coverage.judged_spans(connection, new), now, formerly=old)
+        queueing.queue_rename(connection, old, new, now)
 
 
 def prune(connection: Connection, config: Config, now: datetime) -> None:

@@ -129,7 +129,7 @@ def resting_pipelines(connection: Connection) -> dict[str, Resolution]:
     query = select(pipelines.c.name, pipelines.c.state).where(
         troubled, pipelines.c.state.in_(["paused", "retired"])
     )
-    return {name: state for name, state in connection.execute(query)}
+    return {row.name: row.state for row in connection.execute(query)}
 
 
 def save_seen(connection: Connection, newest: Mapping[str, datetime]) -> None:
@@ -146,7 +146,8 @@ def settle(connection: Connection, changed: Iterable[Incident]) -> None:
 def rename_pipeline(connection: Connection, old: str, new: str) -> None:
     connection.execute(incidents.update().where(incidents.c.pipeline == old).values(pipeline=new))
     for table, key in ((marks, marks.c.pipeline), (mutes, mutes.c.pattern)):
-        if connection.scalar(select(key).where(key == new)) is None:
+        if connection.scalar(select(key).where(key == old)):
+            connection.execute(table.delete().where(key == new))
             connection.execute(table.update().where(key == old).values({key.name: new}))
 
 
