@@ -1,5 +1,84 @@
-from pipegauge._model.settings import Settings
+"""The keys that every watch has, and the interface of a watch that reads a database."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, Protocol
+
+from pydantic import Field, SecretStr, field_validator
+
+from pipegauge._capture.policies.settings import PollingSettings
+from pipegauge._model.settings import Duration, Names
+
+Found = tuple[str, str, dict[str, Any]]  # a change before it is stored: resource, kind, and data as JSON
 
 
-class Watch(Settings):
+class Watch(PollingSettings):
+    """A `[watches.NAME]` table. Its module loads on every `check`, so it imports its client on use."""
+
     type: str
+    retention_days: int = Field(30, ge=1, le=36_500)
+    wakes: Names = ()  # watches whose resources the changes of this one link to
+    on_change: tuple[SecretStr, ...] | SecretStr | None = None  # a command, or a URL
+    on_change_headers: dict[str, SecretStr] = {}
+    on_change_timeout: Duration = timedelta(hours=1)
+    batch_size: int = Field(1000, ge=1, le=1_000_000)
+
+    @field_validator("on_change", mode="before")
+    @classmethod
+    def _is_a_command_or_url(cls, given: Any) -> Any:
+        is_url = isinstance(given, str) and given.startswith(("http://", "https://"))
+        is_command = isinstance(given, list | tuple) and given and all(isinstance(w, str) for w in given)
+        if not (given is None or is_url or is_command):
+            raise ValueError(
+                'write a command as a list, like ["./load.sh", "orders"], or give an http(s) URL.'
+            )
+        return given
+
+    def diagnose(self, name: str) -> list[str]:
+        """Try the source, changing nothing. Return warnings, or raise a PipegaugeError."""
+        return []
+
+    def remove(self, name: str) -> list[str]:
+        """Take away what the watch made at its source, and say what that was."""
+        return []
+
+
+class Stored(Protocol):
+    """The states that a watch has stored, by key."""
+
+    def get(self, keys: Sequence[str]) -> Mapping[str, Any]: ...
+    def keys(self, prefix: str) -> Iterable[str]: ...
+
+
+@dataclass
+class Step:
+    """Stored in one transaction."""
+
+    cursor: dict[str, Any]  # JSON, without secrets
+    changes: list[Found] = field(default_factory=list)
+    states: dict[str, Any] = field(default_factory=dict)  # JSON by key; None deletes
+    warnings: Sequence[str] = ()  # those of the latest poll are shown by `--status`
+    initial: bool = False  # part of a first copy, so not counted as the source's activity
+
+
+class Reader(Protocol):
+    """One watch's connection to its source. It is used by one thread at a time."""
+
+    def poll(self, cursor: Mapping[str, Any], stored: Stored) -> Generator[Step, None, None]:
+        """Yield what is new since `cursor`, which is empty at first.
+
+        The generator is resumed only after its step has been committed, so that is the place to
+        acknowledge. After any failure it is closed, the reader too, and a new reader starts from
+        the stored cursor. Raise ConfigError for what the user must mend, and else SourceError.
+        """
+
+    def close(self) -> None: ...
+
+
+class DatabaseWatch(Watch, ABC):
+    """A source that is polled as a whole, in a thread. To its policy it is one resource, named like it."""
+
+    @abstractmethod
+    def reader(self, name: str) -> Reader: ...
