@@ -157,6 +157,7 @@ def test_other_headers_are_mapped(read):
     mapped = read(saved, columns={"rows": "Value"})
     assert (mapped.runs["rows"].item(), mapped.notes) == (5, ())
     assert_frame_equal(read(BODY, header=HEADER).runs, RUNS)
+    assert read("model,2025-01-01,success\n", header="job,start,status").runs.height == 1
 
 
 def test_airflow_tasks_stay_apart(read):
@@ -182,6 +183,7 @@ def test_airflow_tasks_stay_apart(read):
         ("job,start,rows,error\na,2025-01-01,1,234,none", "line 2 has 5 cells"),
         (CLEAN + '"b,2025-01-01,1,1,ok\n' + BODY, "line 4: a quote opens here"),
         (CLEAN + "totals,2025-13-01,1,1,ok", "line 4, column 'started_at'"),
+        (CLEAN + "b,2025-01-01,60,12", "line 4 stops after 4 of 5 cells"),
         (SAVED["gzip"][:-9], "unfinished gzip"),
         (b"\xd0\xcf\x11\xe0", "Save it as xlsx"),
         ('[{"job": "a",]', "line 1, column 14 is not valid JSON"),

@@ -61,7 +61,11 @@ def test_each_limit(monkeypatch):
         sheet.write("XFD1048576", "x")
     with zipfile.ZipFile("bomb.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/workbook.xml", b" " * 65 * limits.MB)
+    with zipfile.ZipFile("implied.xlsx", "w") as archive:
+        archive.writestr("xl/workbook.xml", "")
+        archive.writestr("xl/worksheets/sheet1.xml", '<row r="1048576">' + "<c><v>1</v></c>" * 16_000)
     expected = {
+        "implied.xlsx": "more than 50,000,000 cells",
         "huge.csv": "larger than 32 GB",
         "holes.csv": "full of NUL bytes",
         "huge.json": "larger than 256 MB",

@@ -1,17 +1,14 @@
 """However a fleet is cut up and wherever it is judged, the verdicts are the same."""
 
-import os
 import pickle
-import subprocess
-import sys
-from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import pytest
 from polars.testing import assert_frame_equal
-from support.programs import eventually, free_port, listening
+from support.cluster import dask_cluster
+from support.programs import free_port
 
 from pipegauge._config.load import parse_config
 from pipegauge._detect.judge import judge
@@ -85,7 +82,7 @@ def test_workers_get_no_secrets():
     assert b"hunter2" not in pickle.dumps(shards.for_judging(config))
 
 
-@pytest.mark.parametrize(("hours", "words"), [(20, None), (72, "is 3d old"), (-5, "5h in the future")])
+@pytest.mark.parametrize(("hours", "words"), [(20, None), (72, "is 3 days old"), (-5, "5h in the future")])
 def test_an_old_export_is_noted(monkeypatch, hours, words):
     monkeypatch.setattr(clock, "now", lambda: LAST + timedelta(hours=hours))
     notes = check_runs(run_frame([Run("a", LAST)]), CONFIG).notes
@@ -101,40 +98,9 @@ def test_no_runs_is_never_all_clear():
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    """A scheduler and two worker processes, which work in another folder."""
-    distributed = pytest.importorskip("distributed")
-    port = free_port()
-    address = f"tcp://127.0.0.1:{port}"
-    (tmp_path / "dask").mkdir()
-    environment = os.environ | {
-        "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
-        "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s",  # how long the others try a dead worker
-    }
-    with ExitStack() as stack:
-
-        def start(program, *arguments):
-            command = [
-                sys.executable,
-                "-m",
-                f"distributed.cli.dask_{program}",
-                *arguments,
-                "--host",
-                "127.0.0.1",
-            ]
-            command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-            process = stack.enter_context(subprocess.Popen(command, cwd="dask", env=environment))
-            stack.callback(process.kill)
-            return process
-
-        start("scheduler", "--port", str(port))
-        eventually(lambda: listening(port))
-        workers = [
-            start("worker", address, "--no-nanny", "--nthreads=1", "--local-directory=.") for _ in "ab"
-        ]
-        with distributed.Client(address, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=120)
-        yield address, workers
+def cluster():
+    with dask_cluster() as started:
+        yield started
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_verdicts(fleet, cluster):

@@ -124,7 +124,7 @@ def _then_closing(judgements: Iterator[Judgement], resources: ExitStack) -> Iter
 def _age(newest: datetime, as_of: datetime | None) -> list[str]:
     age = (as_of or clock.now()) - newest
     start = f"The newest run started on {newest:%Y-%m-%d at %H:%M} UTC"
-    apart = words.duration(abs(age.total_seconds()))
+    apart = words.plural(age.days, "day") if age.days > 2 else words.duration(abs(age.total_seconds()))
     if as_of:
         return [f"{start}, {apart} before the time checked. Is the export old?"] if age > OLD else []
     if age > OLD:

@@ -14,7 +14,7 @@ from pipegauge._model.errors import InputError
 from pipegauge._sources.file_options import FileOptions
 from pipegauge._sources.files import limits
 from pipegauge._sources.files.headers import Header, accept, find_header
-from pipegauge._sources.files.table import FLAW, NUMBER, Layout, Table, chunk_of
+from pipegauge._sources.files.table import FLAW, FURNITURE, NUMBER, Layout, Table, chunk_of
 from pipegauge._sources.files.text import Text, count_lines
 
 _SEPARATORS = ",;\t|"
@@ -22,6 +22,7 @@ _CHUNK_ROWS = 100_000
 _MORE_DIGITS = re.compile(r"\d+(\.\d+)?")
 
 Blocks = Iterator[tuple[int, bytes]]
+Row = tuple[int, list[str], bool]  # its line's number, its cells, and whether the line has an end
 
 
 def delimited_table(text: Text, options: FileOptions) -> Table:
@@ -61,7 +62,7 @@ def _after(skipped: int, blocks: Blocks) -> Blocks:
     for number, block in blocks:
         start = 0
         while number <= skipped and start < len(block):
-            number, start = number + 1, block.index(b"\n", start) + 1
+            number, start = number + 1, block.find(b"\n", start) + 1 or len(block)
         if start < len(block):
             yield number, block[start:]
 
@@ -80,7 +81,7 @@ def _split_regular(block: bytes, separator: str, width: int) -> pl.DataFrame | N
     return None
 
 
-def _split_any(blocks: Blocks, first: int, separator: str, origin: str) -> Iterator[tuple[int, list[str]]]:
+def _split_any(blocks: Blocks, first: int, separator: str, origin: str) -> Iterator[Row]:
     last_line = ""
 
     def lines() -> Iterator[str]:
@@ -101,19 +102,21 @@ def _split_any(blocks: Blocks, first: int, separator: str, origin: str) -> Itera
                 raise InputError(f"{origin}, line {number}: a quote opens here and is not closed.") from None
             cells = last_line.rstrip("\r\n").split(separator)  # its quotes are part of its text
         if any(cells):
-            yield number, cells
+            yield number, cells, last_line.endswith("\n")
 
 
 def _chunks_of_rows(
-    rows: Iterator[tuple[int, list[str]]], separator: str, width: int, layout: Layout
+    rows: Iterator[Row], separator: str, width: int, layout: Layout
 ) -> Iterator[pl.DataFrame]:
     # SSMS and sqlcmd quote nothing by default, so separators beyond the header's belong to the free text.
     free_text = layout.get("message", None if width - 1 in layout.values() else width - 1)
     schema = pl.Schema({NUMBER: pl.UInt32(), FLAW: pl.String()} | dict.fromkeys(layout, pl.String()))
 
-    def picked(number: int, cells: list[str]) -> list[object]:
+    def picked(number: int, cells: list[str], ended: bool) -> list[object]:
         flaw = None
-        if any(map(str.strip, cells[width:])):
+        if len(cells) < width and not ended and not re.match(FURNITURE, " ".join(cells).strip()):
+            flaw = f"stops after {len(cells)} of {width} cells. The file may be cut off"
+        elif any(map(str.strip, cells[width:])):
             if free_text is None or _MORE_DIGITS.fullmatch(cells[free_text]):
                 flaw = (
                     f"has {len(cells)} cells where the header has {width}. Quote any {separator!r} in a value"

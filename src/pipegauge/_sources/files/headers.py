@@ -10,7 +10,7 @@ from pipegauge._sources.files import agent
 from pipegauge._sources.files.columns import likeness, listed
 from pipegauge._sources.files.remarks import Remark
 
-_DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{2}|^(19|20)\d{6}$")
+_DATE = re.compile(r"\d{1,4}[-/.]\w{1,3}[-/.]\d{2}|(19|20)\d{6}$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ def find_header(rows: Sequence[Sequence[str]], options: FileOptions) -> Header:
     """The line with the most known names, or else the first of the widest, or the names that were given."""
     cells = [[cell.strip() for cell in row] for row in rows] or [[]]
     filled = [sum(map(bool, row)) for row in cells]
-    scores = [likeness(row, options) for row in cells]
+    scores = [0 if _has_date(row) else likeness(row, options) for row in cells]
     known = max(scores)
     at = scores.index(known) if known >= 2 else filled.index(max(filled))
     if known >= 2:
@@ -43,9 +43,13 @@ def accept(header: Header, origin: str) -> list[Remark]:
     """Refuse a header that is empty or is really a row of data."""
     if not any(header.names):
         raise InputError(f"{origin} is empty.")
-    if not header.fit[0] and any(map(_DATE.search, header.names)):
+    if not header.fit[0] and _has_date(header.names):
         raise InputError(
             f"{origin} seems to have no header: line {header.first_row} is {listed(header.names)}. "
             "Name the columns in order, as in --header pipeline,started_at,duration_seconds,rows,status."
         )
     return [Remark(header.remark, origin)] if header.remark else []
+
+
+def _has_date(cells: Sequence[str]) -> bool:
+    return any(map(_DATE.match, cells))

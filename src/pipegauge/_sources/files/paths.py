@@ -5,7 +5,7 @@ import gzip
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from io import BufferedIOBase
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -55,17 +55,22 @@ def plain_file(name: str) -> Iterator[Path]:
     """The file itself, or a temporary copy if it is a pipe or gzipped."""
     origin = origin_of(name)
     try:
-        with TemporaryDirectory(prefix="pipegauge-", ignore_cleanup_errors=True) as folder:
+        with ExitStack() as folders:
+
+            def scratch() -> Path:
+                folder = TemporaryDirectory(prefix="pipegauge-", ignore_cleanup_errors=True)
+                return Path(folders.enter_context(folder), "copy")
+
             path = Path(name)
             if name == STANDARD_INPUT:
-                path = _copied(sys.stdin.buffer, Path(folder, "piped"), origin)
+                path = _copied(sys.stdin.buffer, scratch(), origin)
             elif not path.is_file():
                 with path.open("rb") as pipe:
-                    path = _copied(pipe, Path(folder, "piped"), origin)
+                    path = _copied(pipe, scratch(), origin)
             check_size(path.stat().st_size, limits.FILE_BYTES, origin, "a file")
             if first_bytes(path, 2) == _GZIP:
                 with path.open("rb") as packed, gzip.open(packed) as unpacked:
-                    path = _copied(unpacked, Path(folder, "unpacked"), origin, packed)
+                    path = _copied(unpacked, scratch(), origin, packed)
             yield path
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{origin} is a damaged or unfinished gzip file: {error}.") from None

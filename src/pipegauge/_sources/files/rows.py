@@ -7,13 +7,8 @@ import polars as pl
 from pipegauge._model.errors import InputError
 from pipegauge._sources.file_options import FileOptions
 from pipegauge._sources.files.remarks import Remark, shown
-from pipegauge._sources.files.table import FLAW, NUMBER, Layout, Table
+from pipegauge._sources.files.table import FLAW, FURNITURE, NUMBER, Layout, Table
 
-# What tools print around the rows: rules, comments, and the last words of SSMS, sqlcmd and psql.
-_FURNITURE = (
-    r"(?i)^(?:[-=+` ]*$|#|-- |\(?[\d,.]+ (?:rows?|row\(s\)|records?)\b|completion time:|warning: null value"
-    r"|(?:grand |sub)?totals?\b|(?:generated|exported|printed) |end of report)"
-)
 _SHOWN_BAD_ROWS = 5
 
 
@@ -109,7 +104,7 @@ class Rows:
         )
         is_run &= pl.col("pipeline") != ""
         found = cells.select(
-            (start == self.header("started_at")) | (line.str.contains(_FURNITURE) & ~is_run)
+            (start == self.header("started_at")) | (line.str.contains(FURNITURE) & ~is_run)
         ).to_series()
         if FLAW in self.chunk:
             found &= self.chunk[FLAW].filter(suspects).is_null()

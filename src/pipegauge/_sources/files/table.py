@@ -12,6 +12,11 @@ from pipegauge._sources.files.remarks import Remark, shown
 Layout = Mapping[str, int]  # a field of a run, to the position of its column
 NUMBER = "#"  # a chunk's column of line or row numbers
 FLAW = "flaw"  # a chunk's optional column that says why a line could not be split into cells
+# What tools print around the rows: rules, comments, and the last words of SSMS, sqlcmd and psql.
+FURNITURE = (
+    r"(?i)^(?:[-=+` ]*$|#|-- |\(?[\d,.]+ (?:rows?|row\(s\)|records?)\b|completion time:|warning: null value"
+    r"|(?:grand |sub)?totals?\b|(?:generated|exported|printed) |end of report)"
+)
 
 
 @dataclass(frozen=True, slots=True)

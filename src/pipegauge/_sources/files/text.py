@@ -57,7 +57,7 @@ class Text:
                 yield number, block
                 number += count_lines(block)
         if rest:
-            yield number, rest + b"\n"
+            yield number, rest
 
     def _check_line_lengths(self, number: int, block: bytes) -> None:
         start = 0

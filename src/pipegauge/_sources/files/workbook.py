@@ -19,6 +19,8 @@ from pipegauge._sources.files.remarks import Remark, shown
 from pipegauge._sources.files.table import Table, check_width, chunk_of
 
 _CELL = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{0,7})([0-9]{1,10})["']""")
+_ROW = re.compile(rb"<(?:\w{1,20}:)?row\b")
+_BARE_CELL = re.compile(rb"<(?:\w{1,20}:)?c\b(?! r=)")
 
 
 def workbook_table(path: Path, origin: str, options: FileOptions) -> Table:
@@ -85,15 +87,18 @@ def _extent(archive: ZipFile, member: ZipInfo) -> int:
 
     Reading each member to its end also proves the size that it declares, by its checksum.
     """
-    width, height, tail = 0, 0, b""
+    width, height, rows, tail = 0, 0, 0, b""
     with archive.open(member) as file:
         while block := file.read(4 * limits.MB):
             if cells := _CELL.findall(tail + block):
                 letters, numbers = zip(*cells, strict=True)
                 width = max(width, *map(_column_number, set(letters)))
                 height = max(height, *map(int, set(numbers)))
+            unnumbered = _ROW.split(block)  # a row or a cell may leave out its place
+            rows += len(unnumbered) - 1
+            width = max(width, *(len(_BARE_CELL.findall(row)) for row in unnumbered))
             tail = block[-64:]
-    return width * height
+    return width * max(height, rows)
 
 
 def _column_number(letters: bytes) -> int:
