@@ -98,7 +98,7 @@ def test_the_statements_are_ones_that_redshift_accepts(redshift_url):
         "LOCK",
         "DELETE",
         "INSERT",
-    ]  # no savepoint or index
+    ]
     kinds = [column.kind for column in trees[1].find_all(exp.ColumnDef)]
     assert {kind.this.name for kind in kinds} == {"VARCHAR", "TIMESTAMP", "DOUBLE", "BIGINT", "BOOLEAN"}
     lengths = [int(kind.expressions[0].name) for kind in kinds if kind.this.name == "VARCHAR"]
@@ -114,7 +114,8 @@ def test_the_table_can_be_declared_in_other_dialects(dialect, name):
 
 
 @pytest.mark.parametrize("url", ["postgres", "redshift"], indirect=True)
-def test_rows_go_in_batches(url):
+def test_rows_go_to_redshift_in_batches_through_either_driver(url, monkeypatch):
+    monkeypatch.setattr("pipegauge._deliver.run_log.is_redshift", lambda _: True)
     with opened(url) as log:
         sent = statements_of(log)
         log.write(rows_of({"orders": "F" * (BATCH_ROWS + 2)}))
@@ -161,7 +162,8 @@ def test_an_isolation_violation_retries_the_whole_transaction(redshift_url):
             redshift_url,
             """create sequence tries;
             create function refuse() returns trigger language plpgsql as $$ begin
-                if nextval('tries') < 3 then raise '1023 Serializable isolation violation'; end if; return null;
+                if nextval('tries') < 3 then raise '1023 Serializable isolation violation'; end if;
+                return null;
             end $$;
             create trigger refuse after insert on etl_log execute function refuse()""",
         )

@@ -15,7 +15,7 @@ from pipegauge._model.secrets import scrub
 MAX_BODY = 3_500
 _ROOM_FOR_ESCAPES = 0.8  # of a service's own limit, which it applies after escaping
 # These take plain text and render it as Markdown all the same, and Apprise escapes nothing for them.
-_RENDER_ANY_TEXT = ("discord", "mmost", "mattermost", "guilded", "zulip")
+_RENDER_ANY_TEXT = ("Discord", "Guilded", "Mattermost", "Zulip")
 _MARKDOWN = re.compile(r"https?://\S+|([\\*_~`|])")
 
 
@@ -25,7 +25,7 @@ class Channel:
         # Apprise's default icons would have every reader's client fetch them from GitHub.
         asset = AppriseAsset(app_id="Pipegauge", app_desc="Pipegauge", image_url_mask="", image_url_logo="")
         # Of several URLs, those that took a message would get it again whenever another failed.
-        urls = parse_urls(self._url.get_secret_value())
+        urls = parse_urls(self._url.get_secret_value())  # type: ignore[no-untyped-call]
         service = Apprise.instantiate(urls[0], asset=asset) if len(urls) == 1 else None
         if not isinstance(service, NotifyBase):
             raise DeliveryError(
@@ -39,7 +39,7 @@ class Channel:
         title = cut(message.title, service.title_maxlen or len(message.title))
         room = int(service.body_maxlen * _ROOM_FOR_ESCAPES) - (0 if service.title_maxlen else len(title))
         body = message.body(max(40, min(MAX_BODY, room)))
-        if service.url(privacy=True).startswith(_RENDER_ANY_TEXT) and self._sends_plain_text():
+        if self.service_name in _RENDER_ANY_TEXT and self._sends_plain_text():
             title, body = _escaped(title), _escaped(body)
         # Declaring the format makes Apprise escape the text for services that read HTML or Markdown.
         with Apprise(service, asset=service.asset).notify(

@@ -161,6 +161,7 @@ def _values(evidence: Evidence) -> str:
         None if value is None else say(max(value, 0))
         for value in (evidence.lower, evidence.upper, evidence.expected)
     )
+    band: str | None
     if lower and upper:
         band = f"{lower} to {upper}"
     else:

@@ -31,13 +31,11 @@ _CONFLICTS = ("1023", "serializ", "deadlock", "duplicate key")  # with another w
 
 
 def log_table(name: str) -> sa.Table:
-    from sqlalchemy.dialects import mssql, mysql  # slow to import, for a check without a run log
+    from sqlalchemy.dialects import mssql  # slow to import, for a check without a run log
 
     schema, _, table = name.rpartition(".")
     text = sa.Unicode(TEXT_BYTES)
-    instant = (
-        sa.DateTime().with_variant(mssql.DATETIME2(), "mssql").with_variant(mysql.DATETIME(fsp=6), "mysql")
-    )
+    instant = sa.DateTime().with_variant(mssql.DATETIME2(), "mssql")  # type: ignore[no-untyped-call]
     return sa.Table(
         table,
         sa.MetaData(),
@@ -122,7 +120,8 @@ class RunLog:
         self._exists = False
         self.engine = open_engine(settings.url, insertmanyvalues_page_size=BATCH_ROWS)
         self._postgres_family = self.engine.dialect.name in ("postgresql", "redshift")
-        if self._postgres_family:  # or the driver sends a statement a row, which Redshift crawls through
+        self._is_redshift = is_redshift(self.engine.url)
+        if self._is_redshift:  # or some drivers send a statement a row, which Redshift crawls through
             self.engine.dialect.use_insertmanyvalues_wo_returning = True
 
     def write(self, rows: pl.DataFrame, former_keys: Sequence[str] = ()) -> None:
@@ -167,7 +166,7 @@ class RunLog:
         with self.engine.begin() as connection:
             if self._postgres_family:
                 connection.exec_driver_sql(f"SET LOCAL statement_timeout TO {STATEMENT_MILLISECONDS}")
-            if is_redshift(self.engine.url):  # with no key to stop them, two writers could both insert
+            if self._is_redshift:  # with no key to stop them, two writers could both insert
                 connection.execute(
                     sa.text(f"LOCK {self.engine.dialect.identifier_preparer.format_table(table)}")
                 )

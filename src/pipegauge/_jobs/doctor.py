@@ -115,7 +115,7 @@ def _source(name: str, source: Source, config: Config, pipelines: set[str]) -> l
 
 
 def _watch(name: str, watch: Watch) -> list[str]:
-    return watch.diagnose(name)
+    return ["Nothing is wrong that trying it could show.", *watch.diagnose(name)]
 
 
 def _archive(settings: ArchiveSettings) -> list[str]:

@@ -38,7 +38,6 @@ class Entry:
 
 @dataclass(frozen=True, slots=True)
 class Backlog:
-    entries: int
     since: datetime
     error: str | None
 
@@ -56,9 +55,9 @@ def waiting(connection: Connection, destination: str) -> list[Entry]:
 
 
 def backlogs(connection: Connection) -> dict[str, Backlog]:
-    columns = func.count(), func.min(outbox.c.queued_at), func.max(outbox.c.error)
+    columns = func.min(outbox.c.queued_at), func.max(outbox.c.error)
     rows = connection.execute(select(outbox.c.destination, *columns).group_by(outbox.c.destination))
-    return {name: Backlog(*rest) for name, *rest in rows}
+    return {name: Backlog(since, error) for name, since, error in rows}
 
 
 def mark_sent(connection: Connection, entries: Iterable[Entry]) -> None:
