@@ -1,9 +1,9 @@
-"""`check`, `backtest` and `import` for Python programs."""
+"""`check`, `backtest`, `import` and `changes` for Python programs."""
 
 import os
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal, TypeAlias, Union
 from zoneinfo import ZoneInfo
@@ -15,6 +15,7 @@ from pipegauge._config.load import load_config
 from pipegauge._config.schema import Config
 from pipegauge._jobs import files
 from pipegauge._jobs.outcome import Outcome
+from pipegauge._model.changes import Change
 from pipegauge._model.errors import InputError, PipegaugeError
 from pipegauge._model.verdicts import Judgement
 from pipegauge._sources.files import runs_from_frame
@@ -99,6 +100,15 @@ def import_runs(
     for note in imported.notes:
         warnings.warn(note, stacklevel=2)
     return imported.added + imported.updated
+
+
+def changes(
+    *, after: int = 0, watch: str | None = None, follow: bool = False, config: Path | None = None
+) -> Iterator[Change]:
+    """Yield the captured changes whose id is above `after`, in order. With `follow`, wait for more."""
+    from pipegauge._jobs.watch_log import iter_changes
+
+    return iter_changes(load_config(config), after=after, watch=watch, follow=follow)
 
 
 def _configured(path: Path | None, columns: Mapping[str, str] | None, **flags: object) -> Config:

@@ -19,13 +19,13 @@ def day(number):
     return MONDAY + timedelta(days=number)
 
 
-def watch(changes, healthy=ALWAYS):
+def watch(changes, healthy=ALWAYS, errors=()):
     """A list of changes has those seen in the middle of each day; a dict has their times."""
     if isinstance(changes, list):
         changes = {number + 0.5: count for number, count in enumerate(changes)}
     seen = [(day(at), count) for at, count in changes.items() if count]
     frame = pl.DataFrame(seen, {"seen_at": INSTANT, "changes": pl.Int64}, orient="row")
-    return Sightings(frame, [(day(start), day(end)) for start, end in healthy])
+    return Sightings(frame, [(day(start), day(end)) for start, end in healthy], list(map(day, errors)))
 
 
 def amended(watches, rows, *verdicts, state="scheduled", now=None, **settings):
@@ -74,10 +74,15 @@ def test_a_full_extract_is_neither_blamed_for_a_busy_day_nor_excused_by_a_quiet_
     assert said([watch([0, 0, 0, 0])], [1000, 1000, 1000, 0], LOW) == [("anomalous", "By history")]
 
 
-@pytest.mark.parametrize("healthy", [[], [(-1, 0.8)], [(-1, 0.1), (0.6, 9)]])
+@pytest.mark.parametrize("healthy", [[], [(-1, 0.8)], [(-9, -1), (0.4, 9)]])
 def test_a_failing_watch_proves_nothing_either_way(healthy):
-    assert said([watch([312], healthy)], [0], {}) == [("normal", "By history")]
+    assert said([watch([312], healthy, errors=[0.9])], [0], {}) == [("normal", "By history")]
     assert said([watch([0], healthy), watch([0])], [0], LOW) == [("anomalous", "By history")]
+
+
+def test_a_stopped_watch_still_saw_what_it_saw_but_cannot_prove_a_silence():
+    assert said([watch([312], [(0.4, 0.6)])], [0], {})[0][0] == "anomalous"
+    assert said([watch([0], [(-1, 0.98)])], [0], LOW) == [("anomalous", "By history")]
 
 
 def test_a_restart_does_not_void_the_day():
@@ -102,14 +107,14 @@ def test_a_load_without_a_schedule_is_due_once_changes_have_waited_too_long():
     source = [watch({0.99: 1, 1.99: 1, 2.99: 1, 7: 40})]
     assert said(source, [1, 1, 1], state="unwatched", now=7.04) == []
     assert said(source, [1, 1, 1], state="unwatched", now=7.05) == [
-        ("anomalous", "40 changes since 9 Jan 02:00, and no load within 1h")
+        ("anomalous", "40 changes since 9 Jan 02:00, and no finished load within 1h")
     ]
     assert said(source, [1, 1, 1], state="unwatched", now=7.05, grace="2h") == []
     assert said(source, [1, 1, 1], state="paused", now=9) == []
 
 
 def test_a_watchs_series_has_the_local_days_that_were_watched_and_are_over():
-    sightings = watch([5, 0, 7, 8, 9], [(0, 2.3), (2.9, 9)])
+    sightings = watch([5, 0, 7, 8, 9], [(0, 2.3), (2.8, 9)])
     runs = list(sightings.series("shop", day(0), day(4.6), "1d", "Europe/Berlin"))
     assert [(run.pipeline, f"{run.started_at:%d %H:%M}", run.rows) for run in runs] == [
         ("watch:shop", "06 23:00", 0),

@@ -38,7 +38,7 @@ def _lines() -> Report:
 
     def report(what: str, done: int, total: int | None) -> None:
         nonlocal last
-        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
+        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES and done != total:
             last = time.monotonic()
             print(f"{_plain(what)}: {done:,}" + (f" of {total:,}" if total else ""), file=sys.stderr)
 

@@ -2,10 +2,8 @@
 
 import json
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
 from statistics import median, pstdev
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -40,26 +38,18 @@ def against_sources(
     """Amend one pipeline's verdicts. `loads` are its successful runs in order, and `state` its outlook's."""
     rows: list[Verdict] = verdicts.to_dicts()
     pending = deque(rows)
-    habits = _Habits()
-    for before, load in pairwise([*loads, None]):
-        assert before
-        end = load.started_at if load else now
-        window = _Window(before, end, watches, settings)
+    earlier: deque[tuple[Run, Evidence]] = deque(maxlen=REMEMBERED_LOADS)
+    while pending and pending[0]["at"] <= loads[0].started_at:
+        pending.popleft()
+    for before, load in zip(loads, [*loads[1:], None], strict=True):
+        window = _Window(before, load.started_at if load else now, watches, settings)
         inside = []
-        while pending and pending[0]["at"] <= end:
+        while pending and pending[0]["at"] <= window.end:
             inside.append(pending.popleft())
-        inside = [verdict for verdict in inside if verdict["at"] > before.started_at]
-        missed = [v for v in inside if v["check"] == "schedule" and v["method"] != "stuck"]
-        for verdict in missed:
-            _explain_miss(verdict, window, unscheduled=state in _UNSCHEDULED)
-        own = {v["check"]: v for v in inside if load and (v["at"], v["run_id"]) == (end, load.run_id)}
-        told = any(v["verdict"] == "anomalous" for v in missed) or len(inside) > len(own) + len(missed)
-        if state in _UNSCHEDULED and (own or not load) and not told:
-            rows.extend(_overdue(window, habits))
+        if inside or not load:
+            rows.extend(_amend(inside, load, window, _Habits(earlier), unscheduled=state in _UNSCHEDULED))
         if load:
-            if "rows" in own and load.rows is not None and not load.mark:
-                _weigh(load.rows, own, window, habits)
-            habits.learn(load, window.seen)
+            earlier.append((load, window.seen))
     kept = [row for row in rows if row["check"] != "schedule" or row["verdict"] == "anomalous"]
     return pl.DataFrame(kept, schema=VERDICT_SCHEMA)
 
@@ -94,23 +84,14 @@ class _Window:
         return json.dumps(json.loads(earlier) | {"changes": self.until(end).changes, "changes_since": since})
 
 
-@dataclass(slots=True)
 class _Habits:
     """How earlier loads answered their source."""
 
-    busy: deque[tuple[int, int]] = field(default_factory=lambda: deque(maxlen=REMEMBERED_LOADS))
-    idle_rows: deque[int] = field(default_factory=lambda: deque(maxlen=REMEMBERED_LOADS))
-    waits: deque[timedelta] = field(default_factory=lambda: deque(maxlen=REMEMBERED_LOADS))
-
-    def learn(self, load: Run, seen: Evidence) -> None:
-        if not seen.whole or load.mark == "backfill":
-            return
-        if seen.first_at:
-            self.waits.append(load.started_at - seen.first_at)
-        if load.rows is not None and not seen.changes:
-            self.idle_rows.append(load.rows)
-        elif load.rows:
-            self.busy.append((seen.changes, load.rows))
+    def __init__(self, earlier: Iterable[tuple[Run, Evidence]]) -> None:
+        known = [(load, seen) for load, seen in earlier if seen.whole and load.mark != "backfill"]
+        self.busy = [(seen.changes, load.rows) for load, seen in known if seen.changes and load.rows]
+        self.idle_rows = [load.rows for load, seen in known if not seen.changes and load.rows is not None]
+        self.waits = [load.started_at - seen.first_at for load, seen in known if seen.first_at]
 
     @property
     def takes_everything(self) -> bool:
@@ -131,6 +112,20 @@ class _Habits:
 
     def patience(self) -> timedelta:
         return max(_LEAST_WAIT, 2 * max(self.waits)) if len(self.waits) >= _ENOUGH_LOADS else _FIRST_WAIT
+
+
+def _amend(
+    verdicts: list[Verdict], load: Run | None, window: _Window, habits: _Habits, *, unscheduled: bool
+) -> Iterator[Verdict]:
+    """Change the verdicts of one window, which ends with `load`, and yield those that it lacks."""
+    own = {v["check"]: v for v in verdicts if load and (v["at"], v["run_id"]) == (window.end, load.run_id)}
+    if load and load.rows is not None and "rows" in own and not load.mark:
+        _weigh(load.rows, own, window, habits)
+    missed = [v for v in verdicts if v["check"] == "schedule" and v["method"] != "stuck"]
+    for verdict in missed:
+        _explain_miss(verdict, window, unscheduled=unscheduled)
+    if unscheduled and all(v["verdict"] == "normal" for v in missed):
+        yield from _overdue(window, habits)
 
 
 def _weigh(rows: int, own: dict[str, Verdict], window: _Window, habits: _Habits) -> None:
@@ -180,7 +175,7 @@ def _explains(from_changes: float, rows: int, verdict: Verdict) -> bool:
 
 
 def _explain_miss(verdict: Verdict, window: _Window, *, unscheduled: bool) -> None:
-    due = min(verdict["at"], window.end)
+    due = verdict["at"]
     if window.blames(due):
         verdict["reason"] = f"{window.phrase(due)}, and no load. {verdict['reason']}"
         verdict["details"] = window.details(due, verdict["details"])
@@ -202,6 +197,6 @@ def _overdue(window: _Window, habits: _Habits) -> Iterator[Verdict]:
             "method": METHOD,
             "verdict": "anomalous",
             "history": len(habits.waits),
-            "reason": f"{window.phrase(due)}, and no load within {words.duration(patience.total_seconds())}",
+            "reason": f"{window.phrase(due)}, and no finished load within {words.duration(patience.total_seconds())}",
             "details": window.details(due),
         }

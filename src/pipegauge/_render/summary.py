@@ -211,8 +211,10 @@ class Summary:
         if at is None:
             return ""
         local = at.astimezone(self.zone)
-        near = abs(at - self.as_of) < timedelta(days=6)
-        return f"{local:%a %H:%M}" if near else f"{local.day} {local:%b %Y}"
+        away = abs(at - self.as_of)
+        if away < timedelta(days=2):
+            return f"{local:%a %H:%M}"
+        return f"{local.day} {local:%b %H:%M}" if away < timedelta(days=180) else f"{local.day} {local:%b %Y}"
 
 
 def _change(observed: float | None, expected: float | None) -> str:

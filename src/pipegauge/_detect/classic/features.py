@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from pipegauge._detect.classic.medians import MEDIANS, medians
 from pipegauge._detect.classic.settings import FeatureSettings
@@ -30,110 +29,116 @@ FEATURES = (
 _MAD_TO_SIGMA = 1.4826
 
 
-def features(runs: pl.DataFrame, settings: FeatureSettings) -> pl.DataFrame:
-    """Each load of a known count, with FEATURES, what is `usual`, and its earlier `runs` and `days`."""
-    gap = pl.when(pl.col("series") == pl.col("series").shift()).then(pl.col("started_at").diff())
-    local, observed = pl.col("local").dt, pl.col("observed")
+def loads_of(runs: pl.DataFrame, settings: FeatureSettings) -> pl.DataFrame:
+    """The runs that loaded a known count, with their MEDIANS."""
+    same_pipeline = pl.col("series") == pl.col("series").shift()
+    gap = pl.when(same_pipeline).then(pl.col("started_at").diff())
     loads = runs.with_columns(gap=gap.dt.total_seconds().cast(pl.Float64)).filter(
         pl.col("rows").is_not_null(), status="succeeded"
     )
+    local = pl.col("local").dt
     loads = loads.with_columns(
         observed=pl.col("rows").cast(pl.Float64),
         key=pl.col("series") * 2**32 + pl.col("day"),
+        clock=local.time().cast(pl.Int64),
         weekday=local.weekday(),
         weekend=local.weekday() > 5,
         day_of_month=local.day(),
-        month=local.month(),
     )
+    found = medians(
+        *(loads[name].to_numpy(writable=True) for name in ("key", "clock", "observed", "gap", "teaches")),
+        settings.recent_days,
+        settings.rolling_days,
+        settings.median_weeks,
+    )
+    return loads.hstack(pl.DataFrame(found, schema=MEDIANS, orient="row").fill_nan(None)).with_columns(
+        usual=pl.coalesce("usual", "weekday_median", "rolling_median"),
+        usual_gap=pl.coalesce("usual_gap", pl.when(same_pipeline).then(pl.col("gap").shift())),
+    )
+
+
+def features(loads: pl.DataFrame, settings: FeatureSettings) -> pl.DataFrame:
+    """The judged loads, with FEATURES and the number of earlier `runs` and `days`."""
     reach = settings.history_days
     overall, weekday, day_type, day_of_month = (
         _earlier(loads, reach, group) for group in (None, "weekday", "weekend", "day_of_month")
     )
     recent, rolling = _earlier(loads, settings.recent_days), _earlier(loads, settings.rolling_days)
-    other_total = overall["mean"] * overall["runs"] - day_type["mean"] * day_type["runs"]
-    days, daily_mean = _earlier_days(loads, reach)
-    loads = loads.hstack(_medians(loads, settings)).with_columns(
+    observed = pl.col("observed")
+    days = _earlier_days(loads, reach)
+    return loads.filter("judged").with_columns(
+        *_waves("weekday", pl.col("weekday"), 7),
+        *_waves("day_of_month", pl.col("day_of_month"), 31),
+        *_waves("month", pl.col("local").dt.month(), 12),
         runs=overall["runs"],
-        days=days,
+        days=days["days"],
+        usual=pl.coalesce("usual", overall["mean"]),
         overall_mean=overall["mean"],
-        daily_mean=daily_mean,
+        daily_mean=days["mean"],
         weekday_mean=weekday["mean"],
         day_type_mean=day_type["mean"],
+        other_day_type_mean=_ratio(overall["total"] - day_type["total"], overall["runs"] - day_type["runs"]),
         day_of_month_mean=day_of_month["mean"],
-        other_day_type_mean=_finite(pl.lit(other_total / (overall["runs"] - day_type["runs"]))),
         last_week_mean=recent["mean"],
         last_week_runs=recent["runs"],
-        trend=_finite(pl.lit(recent["mean"] / rolling["mean"] - 1)),
-        zero_share=pl.coalesce(weekday["zeros"], day_type["zeros"], overall["zeros"]),
-    )
-    usual_gap = pl.coalesce("usual_gap", pl.col("gap").shift().over("series"))
-    return loads.with_columns(
-        *_waves("weekday", 7),
-        *_waves("day_of_month", 31),
-        *_waves("month", 12),
-        z_score=_finite((observed - pl.col("rolling_median")) / (_MAD_TO_SIGMA * pl.col("rolling_mad"))),
+        trend=_ratio(recent["mean"], rolling["mean"]) - 1,
+        z_score=_ratio(observed - pl.col("rolling_median"), _MAD_TO_SIGMA * pl.col("rolling_mad")),
         is_zero=observed == 0,
-        run_missing=(pl.col("gap") > settings.missing_gap * usual_gap).fill_null(False),
-        usual=pl.coalesce("usual", "weekday_median", "rolling_median", "overall_mean"),
+        zero_share=pl.coalesce(weekday["zeros"], day_type["zeros"], overall["zeros"]),
+        run_missing=(pl.col("gap") > settings.missing_gap * pl.col("usual_gap")).fill_null(False),
     )
 
 
 def _earlier(loads: pl.DataFrame, days: int, group: str | None = None) -> pl.DataFrame:
-    """For each run: how many of its group came in the `days` before it, their mean and share of zeros."""
-    ordered = loads.select("key", "teaches", "rows", "series", group=pl.col(group) if group else 0)
-    ordered = ordered.with_row_index("place").with_columns(
-        key=pl.col("key") + pl.col("series") * (63 * 2**32) + pl.col("group").cast(pl.Int64) * 2**32
+    """For each judged load, of those of its group in the `days` before: number, total, mean and zeros."""
+    alike = pl.col("series") * 32 + (pl.col(group).cast(pl.Int64) if group else 0)
+    ordered = loads.select("index", "judged", "teaches", "rows", "day", alike=alike).filter(
+        pl.col("alike").is_in(pl.col("alike").filter("judged").implode()),
+        pl.col("day") >= pl.col("day").filter("judged").min() - days,
     )
-    if group:
-        ordered = ordered.sort("key", maintain_order=True)
-    keys = ordered["key"].to_numpy()
-    first = np.searchsorted(keys, keys - days)
+    ordered = ordered.sort("alike", maintain_order=True)
+    first = _window_starts(ordered["alike"] * 2**32 + ordered["day"], days)
     taught = pl.col("teaches").cast(pl.Int64)
-    runs = _sum_from(first, taught)
-    window = ordered.select(
-        "place",
-        runs=runs,
-        mean=_finite(_sum_from(first, taught * pl.col("rows")) / runs),
-        zeros=_finite(_sum_from(first, taught * (pl.col("rows") == 0)) / runs),
+    sums = {"runs": taught, "total": taught * pl.col("rows"), "zeros": taught * (pl.col("rows") == 0)}
+    window = ordered.select("index", "judged", **{name: _sum_from(first, of) for name, of in sums.items()})
+    return (
+        window.filter("judged")
+        .sort("index")
+        .with_columns(
+            mean=_ratio(pl.col("total"), pl.col("runs")), zeros=_ratio(pl.col("zeros"), pl.col("runs"))
+        )
     )
-    return window.sort("place") if group else window
 
 
-def _earlier_days(loads: pl.DataFrame, days: int) -> tuple[pl.Series, pl.Series]:
-    """How many whole earlier days have data, and the mean of their totals."""
-    daily = loads.group_by("key", maintain_order=True).agg(
-        pl.col("teaches").any(), total=pl.col("rows").cast(pl.Int128).filter("teaches").sum()
+def _earlier_days(loads: pl.DataFrame, days: int) -> pl.DataFrame:
+    """For each judged load: how many whole earlier days have data, and the mean of their totals."""
+    taught = pl.col("rows").cast(pl.Int128) * pl.col("teaches").cast(pl.Int128)
+    daily = (
+        loads.with_columns(total=taught)
+        .group_by("key", maintain_order=True)
+        .agg(pl.col("teaches").any(), pl.col("total").sum())
     )
-    keys = daily["key"].to_numpy()
-    first = np.searchsorted(keys, keys - days)
+    first = _window_starts(daily["key"], days)
     count = _sum_from(first, pl.col("teaches"))
-    window = daily.select(days=count, mean=_finite(_sum_from(first, pl.col("total")) / count))
-    day_of_run = loads["key"].rle_id()
-    return window["days"].gather(day_of_run), window["mean"].gather(day_of_run)
+    window = daily.select(days=count, mean=_ratio(_sum_from(first, pl.col("total")), count))
+    return window[loads["key"].rle_id().filter(loads["judged"])]
 
 
-def _sum_from(first: NDArray[np.intp], values: pl.Expr) -> pl.Expr:
+def _window_starts(keys: pl.Series, days: int) -> pl.Series:
+    return pl.Series(np.searchsorted(keys.to_numpy(), keys.to_numpy() - days))
+
+
+def _sum_from(first: pl.Series, values: pl.Expr) -> pl.Expr:
     """Sum from row `first` up to the row before. Integers are exact, so no other pipeline leaves a trace."""
     before = values.cast(pl.Int128).cum_sum().shift(fill_value=0)
-    return (before - before.gather(pl.Series(first))).cast(pl.Float64)
+    return (before - before.gather(first)).cast(pl.Float64)
 
 
-def _medians(loads: pl.DataFrame, settings: FeatureSettings) -> pl.DataFrame:
-    clock = loads["local"].dt.time().cast(pl.Int64)
-    columns = loads["key"], clock, loads["observed"], loads["gap"], loads["teaches"]
-    found = medians(
-        *(column.to_numpy(writable=True) for column in columns),
-        settings.recent_days,
-        settings.rolling_days,
-        settings.median_weeks,
-    )
-    return pl.DataFrame(found, schema=MEDIANS, orient="row").fill_nan(None)
+def _waves(name: str, place: pl.Expr, period: int) -> tuple[pl.Expr, pl.Expr]:
+    angle = (place - 1) * (math.tau / period)
+    return angle.sin().alias(f"{name}_sin"), angle.cos().alias(f"{name}_cos")
 
 
-def _waves(cycle: str, period: int) -> tuple[pl.Expr, pl.Expr]:
-    angle = (pl.col(cycle) - 1) * (math.tau / period)
-    return angle.sin().alias(f"{cycle}_sin"), angle.cos().alias(f"{cycle}_cos")
-
-
-def _finite(values: pl.Expr) -> pl.Expr:
-    return pl.when(values.is_finite()).then(values)
+def _ratio(top: pl.Expr | pl.Series, bottom: pl.Expr | pl.Series) -> pl.Expr:
+    """Null where the bottom is zero."""
+    return pl.when(bottom != 0).then(top / bottom)

@@ -5,18 +5,17 @@ import polars as pl
 
 from pipegauge._detect.classic import wording
 from pipegauge._detect.classic.isolation import score_days
-from pipegauge._detect.classic.settings import ForestSettings
+from pipegauge._detect.settings import PipelineSettings
 from pipegauge._model import words
 
 # The forest sees a count only in relation to these. Given the calendar too, it isolates rare dates.
-_YARDSTICKS = ("expected", "weekday_median", "rolling_median")
+_YARDSTICKS = ("usual", "weekday_median", "rolling_median")
 
 
-def forest(loads: pl.DataFrame, settings: ForestSettings, reach: int, sensitivity: float) -> pl.DataFrame:
-    """Judge the runs that are `judged` and `mature`, each day with a forest of the `reach` days before."""
-    observed, expected, score = pl.col("observed"), pl.col("expected"), pl.col("score")
-    loads = loads.with_columns(expected="usual")
-    judged, taught = loads.filter("judged", "mature"), loads.filter("teaches")
+def forest(judged: pl.DataFrame, taught: pl.DataFrame, pipeline: PipelineSettings) -> pl.DataFrame:
+    """Judge each day's loads with a forest grown on the loads `taught` before that day."""
+    settings, reach, sensitivity = pipeline.forest, pipeline.features.history_days, pipeline.sensitivity
+    observed, expected, score = pl.col("observed"), pl.col("usual"), pl.col("score")
     days, keys, taught_keys = judged["key"].unique(maintain_order=True), judged["key"], taught["key"]
     spans = [
         taught_keys.search_sorted(days - reach, "left"),
@@ -49,6 +48,7 @@ def forest(loads: pl.DataFrame, settings: ForestSettings, reach: int, sensitivit
     outside = ~observed.is_between("lower", "upper")
     return judged.with_columns(
         method=pl.lit("forest"),
+        expected=expected,
         flags=isolated & outside,
         comparison=pl.format(
             "{} the {} usual for a {} (expected {} to {}{}){}",

@@ -4,31 +4,27 @@ import numpy as np
 import polars as pl
 
 from pipegauge._detect.classic import wording
-from pipegauge._detect.classic.features import FEATURES, features
+from pipegauge._detect.classic.features import FEATURES, features, loads_of
 from pipegauge._detect.classic.forest import forest
 from pipegauge._detect.classic.rules import DEVIATIONS, rules
 from pipegauge._detect.days import DAY, HOLIDAY, SPECIAL, days_around
-from pipegauge._detect.history import findings
+from pipegauge._detect.history import FINDING_SCHEMA, findings
 from pipegauge._detect.settings import PipelineSettings
 
 
 def row_counts(runs: pl.DataFrame, settings: PipelineSettings) -> pl.DataFrame:
-    loads = features(runs, settings.features).with_columns(**DEVIATIONS)
-    loads = loads.with_columns(mature=pl.col("days") >= settings.forest.min_days)
-    loads = loads.with_columns(holiday=_holidays(loads["day"], settings))
-    by_rules = rules(loads.filter("judged", ~pl.col("mature")), settings.rules, settings.sensitivity)
-    by_forest = forest(
-        loads,
-        settings.forest,
-        settings.features.history_days,
-        settings.sensitivity,
-    )
-    return pl.concat(_findings(judged, settings) for judged in (by_rules, by_forest))
+    loads = loads_of(runs, settings.features)
+    if not loads["judged"].any():
+        return FINDING_SCHEMA.to_frame()
+    judged = features(loads, settings.features)
+    judged = judged.with_columns(**DEVIATIONS, holiday=_holidays(judged["day"], settings))
+    mature = pl.col("days") >= settings.forest.min_days
+    by_rules = rules(judged.filter(~mature), settings.rules, settings.sensitivity)
+    by_forest = forest(judged.filter(mature), loads.filter("teaches"), settings)
+    return pl.concat(_findings(part, settings) for part in (by_rules, by_forest))
 
 
 def _holidays(days: pl.Series, settings: PipelineSettings) -> pl.Series:
-    if days.is_empty():
-        return days.cast(pl.Boolean)
     calendar = days_around(days.to_numpy() * DAY, settings.country, settings.special_days)
     return days.is_in(calendar["number"][np.isin(calendar["kind"], (HOLIDAY, SPECIAL))].tolist())
 
