@@ -108,6 +108,17 @@ def test_a_stuck_run_is_judged_as_a_finished_one_when_it_ends(site):
     assert site.count("verdict_history") == 42
 
 
+def test_a_run_that_never_ends_is_given_up_in_the_end(site, judged):
+    site.add(
+        nightly("orders", 20), [Run("orders", at(20), status="running")], nightly("orders", range(21, 99))
+    )
+    assert anomalies_of(site.check(at(25, 8))) == [("orders", at(20), "schedule")]
+    assert anomalies_of(site.check(at(98, 8))) == []
+    judged.clear()
+    site.check(at(98, 9))
+    assert not judged
+
+
 def test_only_pipelines_with_news_or_something_due_are_judged(site, judged):
     site.configure(NIGHTLY + '[pipelines.early]\nschedule = "0 2,9 * * *"\n')
     site.add(*(nightly(name, 10) for name in ("idle", "fresh", "early")))

@@ -1,7 +1,6 @@
 """Creating, refusing and upgrading a store, and sharing it."""
 
 import pkgutil
-import shutil
 import subprocess
 import sys
 import threading
@@ -15,7 +14,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from pydantic import SecretStr
 from support.programs import eventually, free_port
-from support.stores import Site, at, nightly
+from support.stores import Site, at, next_release, nightly
 
 import pipegauge._store
 from pipegauge._model import clock
@@ -30,20 +29,6 @@ from pipegauge._store.store import Store
 def contents(site):
     file = Path("pipegauge.db")
     return file.read_bytes() if file.exists() else site.dump()
-
-
-@pytest.fixture
-def next_release(monkeypatch, tmp_path):
-    """Add a migration, which runs these statements."""
-
-    def release(*statements):
-        folder = shutil.copytree(upgrade.MIGRATIONS, tmp_path / "next 100%")
-        head = f"from alembic import op\nrevision, down_revision = '9000', {upgrade.revisions()[-1]!r}\n"
-        body = f"def upgrade():\n    for statement in {statements!r}: op.execute(statement)\n"
-        (folder / "versions" / "9000_next.py").write_text(head + body)
-        monkeypatch.setattr(upgrade, "MIGRATIONS", folder)
-
-    return release
 
 
 def test_the_tables_are_those_of_the_migrations(store):
@@ -89,10 +74,10 @@ def test_a_newer_store_is_refused_untouched(cli, site):
     assert "Upgrade Pipegauge" in ran.err
 
 
-def test_a_migration_backs_up_first(site, next_release):
+def test_a_migration_backs_up_first(site, monkeypatch):
     site.add(nightly("orders", 2))
     old = upgrade.revisions()[-1]
-    next_release("update runs set rows = 0")
+    monkeypatch.setattr(upgrade, "MIGRATIONS", next_release("100%", "update runs set rows = 0"))
     Store.open(site.config.store).close()
     assert site.sql("select sum(rows) from runs") == [(0,)]
     if site.url.startswith("sqlite"):
@@ -101,10 +86,11 @@ def test_a_migration_backs_up_first(site, next_release):
         assert site.sql(f"select sum(rows) from backup_{old}_runs") == [(20_037,)]
 
 
-def test_a_migration_that_fails_changes_nothing(site, next_release):
+def test_a_migration_that_fails_changes_nothing(site, monkeypatch):
     site.add(nightly("orders", 2))
     before = site.dump()
-    next_release("create table later (id integer)", "delete from runs", "select * from nowhere")
+    steps = "create table later (id integer)", "delete from runs", "select * from nowhere"
+    monkeypatch.setattr(upgrade, "MIGRATIONS", next_release("next", *steps))
     with pytest.raises(StoreError, match="nowhere"):
         Store.open(site.config.store)
     assert site.dump() == before

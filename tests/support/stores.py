@@ -1,6 +1,7 @@
 """A store as its user sees it: runs go in, checks are run, and views are queried."""
 
 import json
+import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from pipegauge._jobs.check import check_store
 from pipegauge._jobs.importing import import_runs
 from pipegauge._model.runs import Run, run_frame
 from pipegauge._model.verdicts import Judgement
+from pipegauge._store import upgrade
 
 FIRST_DAY = datetime(2025, 3, 3, tzinfo=UTC)
 
@@ -33,6 +35,15 @@ def verdicts_of(outcome):
 
 def anomalies_of(verdicts):
     return verdicts.filter(verdict="anomalous").select("pipeline", "at", "check").rows()
+
+
+def next_release(folder, *statements):
+    """A copy of the migrations, with one more that runs these statements."""
+    copy = Path(shutil.copytree(upgrade.MIGRATIONS, folder)).resolve()
+    head = f"from alembic import op\nrevision, down_revision = '9000', {upgrade.revisions()[-1]!r}\n"
+    body = f"def upgrade():\n    for statement in {statements!r}: op.execute(statement)\n"
+    (copy / "versions" / "9000_next.py").write_text(head + body)
+    return copy
 
 
 class Site:

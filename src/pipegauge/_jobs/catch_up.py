@@ -10,6 +10,8 @@ from pydantic import SecretStr
 
 from pipegauge._config.schema import Config
 from pipegauge._detect.judge import judge
+from pipegauge._detect.schedule.rhythm import RETIRED_AFTER
+from pipegauge._detect.schedule.stuck import IS_RUNNING
 from pipegauge._jobs import feeds, recording
 from pipegauge._jobs.collect import described
 from pipegauge._jobs.history import facts_of, load_shard, split, unseen_after
@@ -141,6 +143,7 @@ def _judged(
     """Judge all that came after each pipeline's last unchanged run, slots that it missed included."""
     shard = load_shard(url, agenda, unseen)
     start, past = pl.col("started_at"), pl.col("started_at") <= as_of
+    is_awaited = IS_RUNNING & (start > as_of - timedelta(seconds=RETIRED_AFTER))
     marks = (
         shard.runs.lazy()
         .join(agenda.lazy().select("pipeline", "changed_from"), on="pipeline")
@@ -148,7 +151,7 @@ def _judged(
         .agg(
             since=pl.when(past & (start < pl.col("changed_from")).fill_null(True)).then(start).max(),
             next_run=pl.when(~past).then(start).min(),
-            running=(past & (pl.col("status") == "running")).any(),
+            running=(past & is_awaited).any(),
         )
         .collect()
     )

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 import polars as pl
-from sqlalchemy import Connection, Select, and_, bindparam, delete, func, select
+from sqlalchemy import BigInteger, Connection, Select, and_, bindparam, delete, func, select, type_coerce
 
 from pipegauge._model.runs import INSTANT
 from pipegauge._model.verdicts import OUTLOOK_SCHEMA, VERDICT_ORDER, VERDICT_SCHEMA
@@ -42,13 +42,16 @@ def latest_verdicts(
     """What stands now: the verdicts on each pipeline's last run, its last miss since, and stuck runs."""
     later = _TABLE.alias()
     newest = select(func.max(later.c.at)).where(later.c.pipeline_id == _PIPELINES.c.id).scalar_subquery()
+    # A run is stuck now only if the latest judging said so, which then set how long it had been going.
+    waited = type_coerce(_PIPELINES.c.judged_at, BigInteger) - type_coerce(_TABLE.c.at, BigInteger)
+    is_stuck = (_TABLE.c.method == "stuck") & (waited <= (_TABLE.c.observed + 1) * 1e6)
     query = _query(connection, pipelines).where(_PIPELINES.c.state.is_not(None))
     if anomalous:
         query = query.where(IS_ANOMALOUS)
     parts = [
         _read(connection, query.where(_TABLE.c.at == _PIPELINES.c.last_run_at)),
         _read(connection, query.where(_TABLE.c.at == newest, newest > _PIPELINES.c.last_run_at)),
-        _read(connection, query.where(IS_ANOMALOUS, _TABLE.c.method == "stuck")),
+        _read(connection, query.where(IS_ANOMALOUS, is_stuck)),
     ]
     return merged(parts)
 
