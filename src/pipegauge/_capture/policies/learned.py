@@ -21,6 +21,8 @@ _SWEEP_PACE = 40  # times the mean request rate
 _HOURLY_STEADY, _HOURLY_SWEEPS = 7.0, 6.3  # the most checks in any hour, as multiples of the mean
 _CREDIT = 3  # the debt, in checks per resource, that would stop the stream
 _SLOWEST, _FASTEST = 0.1, 1.2  # the stream's throttle
+_U = 0.5
+_P = 2
 _CATCH_UP = 1.0  # seconds; a longer stall is not made good with a burst
 
 
@@ -46,14 +48,14 @@ class _LastHour:
 class Learned(Policy[Resource]):
     def __init__(self, settings: PollingSettings, now: float, timezone: str = "UTC") -> None:
         super().__init__(settings, now, timezone)
-        self._even = settings.even or min(10 * self._shortest, sqrt(self._shortest * self._longest))
+        self._even = settings.steady
         self._turns = Queue()  # by round
         self._deadlines = Queue()  # for max_interval; renewed only when they pass
         self._round = self._weights = self._balance = 0.0
         self._next_steady = self._next_sweep = -inf
         self._stale = 0  # checks since the rates were fitted
-        self._rates = Rates((), self._even)
-        self._rhythm, self._sweeps, self._hour = Rhythm(now), Sweeps(now, self._even), _LastHour()
+        self._rates = Rates(self._even)
+        self._rhythm, self._sweeps, self._hour = Rhythm(self._even), Sweeps(now, self._even), _LastHour()
         self._started = now
 
     def next_due(self) -> float:
@@ -63,11 +65,16 @@ class Learned(Policy[Resource]):
 
     def state(self) -> State:
         learned = {"rhythm": self._rhythm.state(), "sweeps": self._sweeps.state(), "balance": self._balance}
-        return super().state() | learned | {"next": max(self._next_steady, self._started)}
+        return (
+            super().state()
+            | learned
+            | {"signs": self._rates.credit, "next": max(self._next_steady, self._started)}
+        )
 
     def _restore(self, state: Mapping[str, Any]) -> None:
-        self._rhythm = Rhythm(self._started, state["rhythm"])
+        self._rhythm = Rhythm(self._even, state["rhythm"])
         self._sweeps = Sweeps(self._started, self._even, state["sweeps"])
+        self._rates = Rates(self._even, state["signs"])
         self._balance = state["balance"]
         self._next_steady = min(state["next"], self._started + self._even)
 
@@ -99,10 +106,10 @@ class Learned(Policy[Resource]):
             self._next_sweep = now + 60
             return None
         throttle = self._throttle()
-        lap = self._weights * gap / throttle
+        lap = self._weights * gap / throttle**_P * self._rates.unshared**_U
 
         def interval_of(entry: Resource) -> float | None:
-            if throttle < 3 * _SLOWEST:
+            if throttle <= _SLOWEST:
                 return inf
             waiting = entry.name in self._turns.keys and entry.name not in self._held
             rested = now - (entry.checked or 0) >= self._shortest
@@ -159,12 +166,13 @@ class Learned(Policy[Resource]):
         if self._stale <= 0:
             self._fit(now)
         self._stale -= 1
-        alone = False
+        share = 0.0
         if changed or self._sweeps:
-            alone = self._sweeps.observe(entry, self._rates.usual(entry), since, now, changed)
-            self._next_sweep = max(self._next_sweep, now) if alone else self._next_sweep
-        entry.observe(now - since, changed)
-        entry.heat += alone
+            share = self._sweeps.observe(entry, self._rates.usual(entry), since, now, changed)
+            self._next_sweep = max(self._next_sweep, now) if changed else self._next_sweep
+        entry.age(now - since)
+        if changed:
+            self._rates.hit(entry, share)
         self._weigh(entry)
         # An early check keeps the resource's place in the round, or sweeps would bunch the stream.
         stride, ahead = 1 / entry.weight, entry.turn - self._round
@@ -181,7 +189,7 @@ class Learned(Policy[Resource]):
 
     def _weigh(self, entry: Resource) -> None:
         lap = self._weights / len(self._entries) * self._even
-        weight = sqrt(min(self._rates.current(entry) / self._rates.mean, 400))
+        weight = sqrt(min(self._rates.urgency(entry), 400))
         weight = min(max(weight, lap / self._longest), lap / self._shortest)
         self._weights += weight - entry.weight
         entry.weight = weight
@@ -190,16 +198,16 @@ class Learned(Policy[Resource]):
         """Once a round, so the cost of a check stays logarithmic."""
         entries = self._entries.values()
         self._stale = max(len(entries), 4)
-        self._rates = Rates(entries, self._even)
+        self._rates.fit(entries)
         self._weights = sum(entry.weight for entry in entries)
         self._sweeps.rank(entries, self._rates, now)
 
     def _saved(self, entry: Resource) -> State:
-        learned = [entry.hits, entry.watched, entry.heat, entry.weight]
+        learned = [entry.watched, entry.hits, entry.acts, entry.soon, entry.later, entry.weight]
         return {"learned": learned, "turn": entry.turn, "round": self._round}
 
     def _resume(self, entry: Resource, state: State, now: float) -> None:
-        entry.hits, entry.watched, entry.heat, entry.weight = state["learned"]
+        entry.watched, entry.hits, entry.acts, entry.soon, entry.later, entry.weight = state["learned"]
         self._weights += entry.weight - 1
         entry.turn, self._round = state["turn"], max(self._round, state["round"])
         self._queue(entry, entry.checked or now)

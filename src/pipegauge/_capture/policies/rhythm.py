@@ -1,40 +1,47 @@
 """The times of day and days of the week at which a watch's changes come."""
 
-from math import exp, sqrt
+from collections import deque
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
 
 from pipegauge._capture.policies.settings import DAY
 
-_BIN = 1800
+_BIN = 900
 _DAILY = DAY // _BIN
 _WEEKLY = 7 * _DAILY
-_MEMORY = 60 * DAY
-_CALMEST, _BUSIEST = 0.25, 3.0  # paces, as multiples of the mean
+_REMEMBERED = 500
+_CALMEST, _BUSIEST = 0.15, 5.0  # paces, as multiples of the mean
+_LAG = 2.0
+_POWER = 0.5
+_ITER = 20
+_PRIOR = 10
+
+Whole, Real = NDArray[np.int_], NDArray[np.float64]
 
 
 class Rhythm:
-    def __init__(self, now: float, saved: dict[str, list[float]] | None = None) -> None:
-        self._hours = saved["hours"] if saved else [0.0] * _DAILY
-        self._days = saved["days"] if saved else [0.0] * 7
-        self._drawn = now
-        self._draw(now)
+    def __init__(self, interval: float, saved: Iterable[Sequence[int]] = ()) -> None:
+        self._interval = interval
+        self._spans = deque(((start, length) for start, length in saved), _REMEMBERED)
+        self._draw()
 
-    def state(self) -> dict[str, list[float]]:
-        return {"hours": [round(x, 3) for x in self._hours], "days": [round(x, 3) for x in self._days]}
+    def state(self) -> list[list[int]]:
+        return [list(span) for span in self._spans]
 
     def learn(self, start: float, end: float) -> None:
-        """A change came between these times: credit each half hour by how likely it was to be the one."""
+        """A change came between these times."""
         if not 0 < end - start < 7 * DAY:
             return
-        odds = [
-            (at, self._odds[at % _WEEKLY] * (min(end, (at + 1) * _BIN) - max(start, at * _BIN)))
-            for at in range(int(start // _BIN), int(end // _BIN) + 1)
-        ]
-        total = sum(odd for _, odd in odds)
-        for at, odd in odds:
-            self._hours[at % _DAILY] += odd / total
-            self._days[at // _DAILY % 7] += odd / total
-        if end - self._drawn >= _BIN:
-            self._draw(end)
+        span = int(start // _BIN) % _WEEKLY, int(end // _BIN - start // _BIN) + 1
+        # A watch with changes by the second must remember weeks too.
+        if self._spans and self._spans[-1][0] + self._spans[-1][1] == span[0] + span[1]:
+            return
+        self._spans.append(span)
+        self._unseen += 1
+        if self._unseen > len(self._spans) // 12:
+            self._draw()
 
     def after(self, now: float, wait: float) -> float:
         """When a wait of so many seconds at the mean pace is over."""
@@ -47,17 +54,45 @@ class Rhythm:
                 return now + wait / pace
             now, wait = end, wait - (end - now) * pace
 
-    def _draw(self, now: float) -> None:
-        kept, self._drawn = exp((self._drawn - now) / _MEMORY), now
-        self._hours = [x * kept for x in self._hours]
-        self._days = [x * kept for x in self._days]
-        # The added counts keep a few changes from passing for a pattern.
-        self._odds = [(day + 4) * (hour + 0.5) for day in self._days for hour in self._hours]
+    def _draw(self) -> None:
+        self._unseen = 0
+        starts, lengths = np.array(self._spans, dtype=int).reshape(-1, 2).T
+        hours = _odds(starts % _DAILY, lengths, _DAILY, (_DAILY, 10, 3, 0.3))
+        first, last = starts // _DAILY, (starts + lengths - 1) // _DAILY
+        days = _odds(first, last - first + 1, 7, (7, 0.7, 0.1))
+        odds = np.outer(days, hours).ravel()
+        # A check is of use after a change, not before it, so the pace trails the changes.
+        lag = _LAG * min(self._interval / (DAY / 4), 1) + 1e-3
+        trailing = sum(np.roll(odds, k) * np.exp(-k / lag) * (0.5 if k == 0 else 1) for k in range(12))
         # The mean delay is least when checks follow the square root of the rate of change.
-        roots = _mean_one([sqrt(odd) for odd in self._odds])
-        self._paces = _mean_one([min(max(root, _CALMEST), _BUSIEST) for root in roots])
+        paces = trailing**_POWER
+        paces = np.clip(paces / paces.mean(), _CALMEST, _BUSIEST)
+        self._paces: list[float] = (paces / paces.mean()).tolist()
 
 
-def _mean_one(values: list[float]) -> list[float]:
-    mean = sum(values) / len(values)
-    return [value / mean for value in values]
+def _odds(starts: Whole, lengths: Whole, bins: int, blurs: Sequence[float]) -> Real:
+    """The odds of each bin of a cycle, from spans of bins that each held a change.
+
+    Machines keep sharp times and people vague ones, so the blur is the one under which
+    each half of the spans best predicts the other.
+    """
+    offsets = (np.arange(bins) - starts[:, None]) % bins
+    covers = (lengths[:, None] // bins + (offsets < lengths[:, None] % bins)).astype(float)
+    halves = covers[::2], covers[1::2]
+
+    def foresight(blur: float) -> float:
+        return sum(np.log(held @ _fit(rest, blur)).sum() for held, rest in (halves, halves[::-1]))
+
+    return _fit(covers, max(blurs, key=foresight))
+
+
+def _fit(covers: Real, blur: float) -> Real:
+    """Expectation-maximisation: share each change among its span's bins by their odds, and repeat."""
+    bins = covers.shape[1]
+    apart = np.abs(np.arange(bins) - np.arange(bins)[:, None])
+    kernel = np.exp(-0.5 * (np.minimum(apart, bins - apart) / blur) ** 2)
+    kernel /= kernel.sum(axis=0)
+    odds = np.ones(bins)
+    for _ in range(int(_ITER)):
+        odds = kernel @ (odds * ((1 / (covers @ odds)) @ covers)) + _PRIOR / bins
+    return odds / odds.sum()

@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from math import sqrt
 from typing import Self
 
 from pydantic import Field, field_validator, model_validator
@@ -79,3 +80,8 @@ class PollingSettings(Settings):
         if self.max_interval:
             return self.max_interval.total_seconds()
         return max(DAY, self.shortest, 8 * (self.even or 0))
+
+    @property
+    def steady(self) -> float:
+        """The mean interval of `learned`, which needs one even without a budget."""
+        return self.even or min(10 * self.shortest, sqrt(self.shortest * self.longest))

@@ -6,7 +6,7 @@ With independent resources the sweeps find nothing beyond chance, and so they al
 """
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from math import exp
 
 from pipegauge._capture.policies.rates import Rates, Resource
@@ -14,7 +14,8 @@ from pipegauge._capture.policies.rhythm import Rhythm
 from pipegauge._capture.policies.settings import DAY
 
 _MEMORY = 90 * DAY
-_SHAPE = 0.4  # of the gamma prior on an act's size: most are small and a few are huge
+_SCALE = 1
+_SHAPE = 0.5  # of the gamma prior on an act's size: most are small and a few are huge
 # An early check pays when the act is as likely to have changed the resource as this share of
 # its usual interval would be: on average half the interval is left, and half of that is lost.
 _WORTH = 0.25
@@ -33,10 +34,21 @@ class _Experience:
 
     hits: float = 0
     covered: float = 0
+    pairs: float = 0  # of hits in one sweep
+    squares: float = 0  # of coverage
 
-    def size(self, hope: float) -> float:
+    def add(self, hits: float, covered: float) -> None:
+        self.hits += hits
+        self.covered += covered
+        self.pairs += max(hits * (hits - 1), 0)
+        self.squares += covered**2
+
+    def prior(self, hope: float) -> tuple[float, float]:
+        """The mean and shape of a gamma distribution of the size of acts, by its moments."""
         # Hope returns as experience fades, so sweeps are tried again now and then.
-        return max((self.hits + 2 * hope) / (self.covered + 2), 1e-3)
+        size = max((self.hits + 2 * hope) / (self.covered + 2), 1e-3)
+        variance = (self.pairs + 2 * 3.5 * size**2) / (self.squares + 2) - size**2
+        return size, max(_SCALE * size**2 / max(variance, size**2 / 2), _SHAPE)
 
 
 @dataclass(slots=True)
@@ -44,6 +56,7 @@ class _Sweep:
     scope: _Scope
     rate: float  # changes a second in all that it may check
     size: float  # the prior
+    shape: float
     since: float  # the act came after this,
     opened: float  # and before this
     beside: str | None = None  # for a sweep of the whole watch, the group that has its own
@@ -55,7 +68,7 @@ class _Sweep:
 
     def reach(self) -> float:
         """The act's size, in seconds of the usual changes."""
-        return (_SHAPE + max(self.hits, 0)) / (_SHAPE / self.size + self.covered) / self.rate
+        return (self.shape + max(self.hits, 0)) / (self.shape / self.size + self.covered) / self.rate
 
     def missed(self, checked: float) -> float:
         """The chance that a check at this time came before the act."""
@@ -76,7 +89,7 @@ class Sweeps:
         return bool(self._open or self._wide)
 
     def state(self) -> list[list[float]]:
-        return [[each.hits, each.covered] for each in (self._within, self._across)]
+        return [list(astuple(each)) for each in (self._within, self._across)]
 
     def rank(self, resources: Collection[Resource], rates: Rates, now: float) -> None:
         self._all, self._groups = _Scope(sorted(resources, key=rates.usual, reverse=True)), {}
@@ -86,22 +99,21 @@ class Sweeps:
             group.rate += rates.usual(resource)
         self._all.rate = sum(group.rate for group in self._groups.values())
         kept, self._faded = exp(min(self._faded - now, 0) / _MEMORY), now
-        for each in (self._within, self._across):
-            each.hits, each.covered = each.hits * kept, each.covered * kept
+        self._within, self._across = (_Experience(*(x * kept for x in each)) for each in self.state())
 
-    def observe(self, resource: Resource, rate: float, since: float, now: float, changed: bool) -> bool:
-        """Learn from any check. True for a change that no open sweep accounts for."""
-        expected = False
+    def observe(self, resource: Resource, rate: float, since: float, now: float, changed: bool) -> float:
+        """Learn from any check, and return the resource's share in the act that changed it, or 0."""
+        expected, others = False, 0.0
         own = self._open.get(resource.group)
         wide = self._wide if self._wide and self._wide.beside != resource.group else None
         for sweep in (own, wide):
             if sweep and since < sweep.opened:
-                expected = True
+                expected, others = True, others + 1 + max(sweep.hits, 0)
                 sweep.hits += changed - (1 - exp(-rate * (now - since)))
                 sweep.covered += sweep.missed(since) * rate / sweep.rate
         if changed and not own:
             self._start(resource.group, since, now, first_sign=not expected)
-        return changed and not expected
+        return changed / (1 + others)
 
     def choose(
         self, interval_of: Callable[[Resource], float | None], awaited: Collection[str], rhythm: Rhythm
@@ -124,12 +136,12 @@ class Sweeps:
         scope = self._groups.get(group)
         if scope is None or len(self._open) >= _MOST_AT_ONCE:
             return
-        size = self._within.size(max(2, scope.rate * self._interval))
-        self._open[group] = _Sweep(scope, scope.rate, size, since, now, first_sign=first_sign)
+        size, shape = self._within.prior(max(2, scope.rate * self._interval))
+        self._open[group] = _Sweep(scope, scope.rate, size, shape, since, now, first_sign=first_sign)
         rest = self._all.rate - scope.rate
         if not self._wide and len(self._groups) > 1 and rest > 0:
-            size = self._across.size(max(2, rest * self._interval))
-            self._wide = _Sweep(self._all, rest, size, since, now, beside=group)
+            size, shape = self._across.prior(max(2, rest * self._interval))
+            self._wide = _Sweep(self._all, rest, size, shape, since, now, beside=group)
 
     def _advance(self, sweep: _Sweep, interval_of: Callable[[Resource], float | None]) -> str | None:
         ranked, reach = sweep.scope.ranked, sweep.reach()
@@ -147,8 +159,7 @@ class Sweeps:
         return None
 
     def _close(self, sweep: _Sweep, experience: _Experience, rhythm: Rhythm) -> None:
-        experience.hits += sweep.hits
-        experience.covered += sweep.covered
+        experience.add(sweep.hits, sweep.covered)
         if sweep.first_sign:
             # The more resources an act changed, the sooner after it one of them was checked.
             span = (sweep.opened - sweep.since) / (1 + max(sweep.hits, 0))

@@ -1,0 +1,1 @@
+"""What the `postgres`, `sqlserver` and `sql` watches are made of."""

@@ -1,0 +1,206 @@
+"""Following PostgreSQL tables: a snapshot, then the slot."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+from uuid import uuid4
+
+import psycopg
+from psycopg.sql import SQL, Identifier
+from pydantic import SecretStr
+
+from pipegauge._capture.watches.databases import slot as slots
+from pipegauge._capture.watches.databases.mirror import Mirror
+from pipegauge._capture.watches.databases.pgoutput import decode
+from pipegauge._capture.watches.databases.publication import Followed, describe, members, publish
+from pipegauge._capture.watches.databases.reader import Cursor, Steps, TableReader
+from pipegauge._capture.watches.databases.replay import Position, replay
+from pipegauge._capture.watches.databases.slot import Slot, Status, freeze, rows_of
+from pipegauge._model import clock
+from pipegauge._model.databases import CONNECT_SECONDS, driver_message, parse_url
+from pipegauge._model.errors import ConfigError, SourceError
+
+MB = 2**20
+_IDLE_SECONDS = 10  # how often the slot is moved past WAL that holds nothing of ours
+# Values come as text, so both connections must write them alike, whatever the server's defaults.
+_SESSION = """
+set timezone = 'UTC'; set datestyle = 'ISO'; set intervalstyle = 'iso_8601'; set bytea_output = 'hex';
+set extra_float_digits = 3; set lock_timeout = '60s'; set row_security = off;
+set statement_timeout = 0; set idle_in_transaction_session_timeout = 0
+"""
+# Amazon RDS grants replication through a role of its own.
+_READY = """
+select current_setting('wal_level'), exists(
+    select from pg_roles where (rolname = current_user and (rolsuper or rolreplication))
+    or (rolname = 'rds_replication' and pg_has_role(oid, 'member')))
+"""
+
+
+class Decoding(TableReader):
+    def __init__(self, url: SecretStr, tables: Sequence[str], slot: str, wal_warning_mb: int) -> None:
+        super().__init__()
+        self._url, self._tables, self._slot, self._wal_warning = url, tables, slot, wal_warning_mb * MB
+        self._connection: psycopg.Connection[Any] | None = None
+        self._moved = 0.0
+
+    def _steps(self, mirror: Mirror, cursor: Cursor) -> Steps:
+        position = Position(**{key: cursor[key] for key in ("lsn", "done", "copied") if key in cursor})
+        with self._connected() as connection:
+            slot = Slot(connection, self._slot)
+            status = slot.status()
+            self._warnings = self._wal_warnings(status)
+            tables, published = self._checked(connection), members(connection, slot.name)
+            if reason := _gap(status, position, published is not None):
+                self._note_gap(reason)
+                position = Position()
+                yield mirror.flush(position.saved())
+            if status and (status.lost or published is None):
+                slot.drop()  # a slot that is older than its publication cannot be read
+                status = None
+            if published is None or published.keys() != {each.oid for each in tables}:
+                connection.execute(publish(slot.name, tables, exists=published is not None))
+                published = members(connection, slot.name) or {}
+            shapes = {each.table.label: [published[each.oid], *each.table.key] for each in tables}
+            position.copied = {name: was for name, was in position.copied.items() if shapes.get(name) == was}
+            if status and position.lsn is None:
+                position.lsn = status.confirmed
+                yield mirror.flush(position.saved())
+            if status and status.confirmed < (position.lsn or 0):
+                slot.advance(position.lsn or 0)  # a crash, of ours or the server's, left it behind
+            if len(position.copied) < len(tables):
+                yield from self._snapshot(slot, tables, shapes, mirror, position, is_new=status is None)
+            yield from self._follow(slot, tables, mirror, position, slot.head())
+
+    def diagnose(self) -> list[str]:
+        with self._connected() as connection:
+            self._checked(connection)
+            members(connection, self._slot)
+            return self._wal_warnings(Slot(connection, self._slot).status())
+
+    def remove(self) -> list[str]:
+        removed = []
+        with self._connected() as connection:
+            slot = Slot(connection, self._slot)
+            if slot.status():
+                slot.drop()
+                removed.append(f"Dropped the replication slot {slot.name}.")
+            if connection.execute("select 1 from pg_publication where pubname = %s", [slot.name]).fetchall():
+                connection.execute(SQL("drop publication {}").format(Identifier(slot.name)))
+                removed.append(f"Dropped the publication {slot.name}.")
+        return removed
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    def _snapshot(
+        self,
+        slot: Slot,
+        tables: Sequence[Followed],
+        shapes: dict[str, list[Any]],
+        mirror: Mirror,
+        position: Position,
+        is_new: bool,
+    ) -> Steps:
+        """Copy the tables as of one point in the log.
+
+        A slot that exists is kept, and is first read up to the point of a temporary one. So a copy
+        that was cut short costs none of the changes made since it began.
+        """
+        with closing(self._connect(replication="database")) as replication:
+            point = freeze(replication, slot.name if is_new else f"pipegauge_{uuid4().hex}", not is_new)
+            if is_new:
+                position.lsn = point
+                yield mirror.flush(position.saved())
+            else:
+                yield from self._follow(slot, tables, mirror, position, point)
+            for each in tables:
+                if each.table.label not in position.copied:
+                    with closing(rows_of(replication, each)) as rows:
+                        yield from mirror.compare(each.table, rows, position.saved(), snapshot=True)
+                    position.copied[each.table.label] = shapes[each.table.label]
+                    yield mirror.flush(position.saved())
+
+    def _follow(
+        self, slot: Slot, tables: Sequence[Followed], mirror: Mirror, position: Position, until: int
+    ) -> Steps:
+        """Each `yield` returns once its step is stored, and only then does the slot move."""
+        while (start := position.lsn or 0) < until:
+            stored = False
+            with closing(slot.peek(until)) as messages:
+                for step in replay(decode(messages), tables, mirror, position, until):
+                    stored = True
+                    yield step
+            drained, now = slot.peeked < slots.PEEK, clock.now().timestamp()
+            if drained and (position.lsn or 0) < until:
+                position.lsn, position.done = until, 0
+            # Other tables' WAL is kept too until the slot passes it. Storing that costs a write.
+            if stored or not drained or until - start >= MB or abs(now - self._moved) >= _IDLE_SECONDS:
+                yield mirror.flush(position.saved())
+                slot.advance(position.lsn or 0)
+                self._moved = now
+
+    def _checked(self, connection: psycopg.Connection[Any]) -> list[Followed]:
+        if connection.info.server_version < 130_000:
+            raise ConfigError('A postgres watch needs PostgreSQL 13 or later. Use type = "sql".')
+        level, may_replicate = connection.execute(_READY).fetchall()[0]
+        if level != "logical":
+            raise ConfigError(
+                f'wal_level is {level}. Set it to logical and restart the server, or use type = "sql".'
+            )
+        if not may_replicate:
+            raise ConfigError(f"The role {connection.info.user} needs the REPLICATION attribute.")
+        return list(
+            {each.oid: each for each in (describe(connection, name) for name in self._tables)}.values()
+        )
+
+    def _wal_warnings(self, status: Status | None) -> list[str]:
+        if not status or status.held < self._wal_warning:
+            return []
+        return [
+            f"The slot {self._slot} holds {status.held / MB:,.0f} MB of WAL, which can fill the server's "
+            "disk. Keep the watch running and look for a long transaction, or remove the slot with "
+            "`pipegauge watch --remove NAME`."
+        ]
+
+    @contextmanager
+    def _connected(self) -> Iterator[psycopg.Connection[Any]]:
+        try:
+            if not self._connection or self._connection.closed:
+                self._connection = self._connect()
+            yield self._connection
+        except psycopg.Error as error:
+            self.close()
+            raise SourceError(f"PostgreSQL: {driver_message(error, self._url)}") from None
+
+    def _connect(self, **extra: str) -> psycopg.Connection[Any]:
+        url = parse_url(self._url)
+        if url.get_backend_name() != "postgresql":
+            raise ConfigError(
+                'A postgres watch needs a URL that starts postgresql://. Others use type = "sql".'
+            )
+        given = url.translate_connect_args(username="user", database="dbname")
+        given |= {key: ",".join(values) for key, values in url.normalized_query.items()}
+        defaults = {
+            "connect_timeout": CONNECT_SECONDS,
+            "application_name": "pipegauge",
+            "keepalives_idle": 60,
+        }
+        options: dict[str, Any] = defaults | given | extra | {"client_encoding": "utf8"}
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
+        connection.execute(_SESSION)
+        return connection
+
+
+def _gap(status: Status | None, position: Position, is_published: bool) -> str | None:
+    """Why the slot no longer holds all that came after what is stored."""
+    if position.lsn is None:
+        return None
+    if not status or not is_published:
+        return "the slot or its publication was removed"
+    if status.lost:
+        return "the server discarded WAL that the slot needed"
+    if status.confirmed > position.lsn:
+        return "the slot was read by something else, or the store was restored"
+    return None

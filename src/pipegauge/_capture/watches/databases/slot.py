@@ -1,0 +1,104 @@
+"""A logical replication slot: peek at it, advance it, and copy tables as they were at one of its points."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from psycopg import Connection
+from psycopg.sql import SQL, Identifier
+
+from pipegauge._capture.watches.databases.mirror import BATCH
+from pipegauge._capture.watches.databases.publication import Followed
+from pipegauge._capture.watches.databases.values import Row, from_postgres
+from pipegauge._model.errors import ConfigError, SourceError
+
+PEEK = 100_000  # messages at a time, and then to the end of a transaction
+
+_STATUS = """
+select confirmed_flush_lsn::text, wal_status = 'lost', coalesce(pg_current_wal_lsn() - restart_lsn, 0),
+       plugin = 'pgoutput' and database = current_database()
+from pg_replication_slots where slot_name = %s
+"""
+_PEEK = """
+select data from pg_logical_slot_peek_binary_changes(
+    %(slot)s, %(until)s::pg_lsn, %(most)s, 'proto_version', '1', 'publication_names', quote_ident(%(name)s))
+"""
+
+
+def _number(lsn: str) -> int:
+    high, low = lsn.split("/")
+    return int(high, 16) << 32 | int(low, 16)
+
+
+def lsn_text(lsn: int) -> str:
+    return f"{lsn >> 32:X}/{lsn & 0xFFFF_FFFF:X}"
+
+
+@dataclass(frozen=True)
+class Status:
+    confirmed: int
+    lost: bool
+    held: int  # bytes of WAL that the server keeps for it
+
+
+class Slot:
+    """It has the name of its publication."""
+
+    def __init__(self, connection: Connection[Any], name: str) -> None:
+        self._connection, self.name = connection, name
+        self.peeked = 0
+
+    def status(self) -> Status | None:
+        found = self._connection.execute(_STATUS, [self.name]).fetchone()
+        if not found:
+            return None
+        confirmed, lost, held, ours = found
+        if not ours:
+            raise ConfigError(
+                f"The slot {self.name} is another database's or program's. Set `slot` to a new name."
+            )
+        if confirmed is None and not lost:
+            raise SourceError(f"The slot {self.name} is still being made, and waits for open transactions.")
+        return Status(_number(confirmed or "0/0"), bool(lost), int(held))
+
+    def head(self) -> int:
+        return _number(self._connection.execute("select pg_current_wal_flush_lsn()::text").fetchall()[0][0])
+
+    def peek(self, until: int) -> Iterator[bytes]:
+        """Messages stay in the slot until `advance`, so that a crash cannot lose them."""
+        self.peeked = 0
+        with self._connection.transaction(), self._connection.cursor("peek", binary=True) as cursor:
+            cursor.itersize = BATCH
+            for (message,) in cursor.execute(
+                _PEEK, {"slot": self.name, "name": self.name, "until": lsn_text(until), "most": PEEK}
+            ):
+                self.peeked += 1
+                yield message
+
+    def advance(self, lsn: int) -> None:
+        self._connection.execute(
+            "select pg_replication_slot_advance(%s, %s::pg_lsn)", [self.name, lsn_text(lsn)]
+        )
+
+    def drop(self) -> None:
+        self._connection.execute("select pg_drop_replication_slot(%s)", [self.name])
+
+
+def freeze(replication: Connection[Any], name: str, temporary: bool) -> int:
+    """Make a slot, and hold the connection's view at the point where the slot starts, which is returned."""
+    replication.execute("begin read only isolation level repeatable read")
+    command = SQL("CREATE_REPLICATION_SLOT {} {} LOGICAL pgoutput USE_SNAPSHOT")
+    made = replication.execute(command.format(Identifier(name), SQL("TEMPORARY" if temporary else "")))
+    return _number(made.fetchall()[0][1])
+
+
+def rows_of(replication: Connection[Any], followed: Followed) -> Iterator[tuple[Row, int]]:
+    """Every row, with the number of rows that are just like it."""
+    columns = SQL(", ").join(map(Identifier, followed.types))
+    copies = (
+        SQL("1") if followed.table.key else SQL("count(*) over (partition by row({})::text)").format(columns)
+    )
+    query = SQL("copy (select {}, {} from {}) to stdout").format(columns, copies, followed.source)
+    with replication.cursor().copy(query) as copy:
+        for *cells, count in copy.rows():
+            yield from_postgres(dict(zip(followed.types, cells, strict=True)), followed.types), int(count)

@@ -1,0 +1,110 @@
+"""What a SQL Server table offers for following it, and the T-SQL that reads it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Connection, CursorResult, text
+
+from pipegauge._capture.watches.databases.tables import Table, keyed_table, split_name
+from pipegauge._capture.watches.databases.values import Row, plain
+from pipegauge._model.errors import ConfigError
+
+Means = Literal["cdc", "change_tracking", "rowversion"]
+
+_TABLE = """
+SELECT t.object_id, s.name AS schema_name, t.name, t.is_tracked_by_cdc, c.object_id AS tracked,
+       d.snapshot_isolation_state
+FROM sys.tables AS t
+JOIN sys.schemas AS s ON s.schema_id = t.schema_id
+JOIN sys.databases AS d ON d.database_id = DB_ID()
+LEFT JOIN sys.change_tracking_tables AS c ON c.object_id = t.object_id
+WHERE t.object_id = OBJECT_ID(:name)
+"""
+_COLUMNS = (
+    "SELECT name, system_type_id, is_computed FROM sys.columns WHERE object_id = :id ORDER BY column_id"
+)
+_KEY = """
+SELECT c.name FROM sys.indexes AS i
+JOIN sys.index_columns AS k ON k.object_id = i.object_id AND k.index_id = i.index_id
+JOIN sys.columns AS c ON c.object_id = k.object_id AND c.column_id = k.column_id
+WHERE i.object_id = :id AND i.is_primary_key = 1 AND k.key_ordinal > 0 ORDER BY k.key_ordinal
+"""
+_INSTANCES = "EXEC sys.sp_cdc_help_change_data_capture @source_schema = :schema, @source_name = :name"
+_CAPTURED = "EXEC sys.sp_cdc_get_captured_columns @capture_instance = :instance"
+_ROWVERSION_TYPE = 189
+
+
+def _bracketed(*parts: str | None) -> str:
+    return ".".join(f"[{part.replace(']', ']]')}]" for part in parts if part)
+
+
+def quoted(*parts: str) -> str:
+    """A name for a statement, in which a colon would otherwise start a parameter."""
+    return _bracketed(*parts).replace(":", r"\:")
+
+
+def listed(columns: Iterable[str], *alias: str) -> str:
+    return ", ".join(quoted(*alias, column) for column in columns)
+
+
+def run(connection: Connection, statement: str, **parameters: object) -> CursorResult[Any]:
+    return connection.execute(text(statement), parameters)
+
+
+@dataclass(frozen=True)
+class Tracked:
+    table: Table
+    object_id: int
+    name: str  # quoted
+    columns: Sequence[str]
+    means: Means
+    detail: str  # the capture instance, or the rowversion column
+    snapshots: bool  # whether the database allows snapshot isolation
+
+    def row(self, values: Iterable[object]) -> Row:
+        return dict(zip(self.columns, map(plain, values), strict=True))
+
+    def rows(self, connection: Connection, clause: str = "", **parameters: object) -> Iterator[Row]:
+        return map(
+            self.row,
+            run(connection, f"SELECT {listed(self.columns)} FROM {self.name} {clause}", **parameters),
+        )
+
+
+def describe(
+    connection: Connection, name: str, key: Sequence[str], wanted: Sequence[str], means: Means | None
+) -> Tracked:
+    """The best means that the table offers, or the one that was asked for."""
+    found = run(connection, _TABLE, name=_bracketed(*split_name(name))).first()
+    if not found:
+        raise ConfigError(f"There is no table {name!r} that this login may see. Write it as schema.table.")
+    label = f"{found.schema_name}.{found.name}"
+    present = run(connection, _COLUMNS, id=found.object_id).all()
+    columns = [column.name for column in present]
+    primary = list(run(connection, _KEY, id=found.object_id).scalars())
+    versions = [column.name for column in present if column.system_type_id == _ROWVERSION_TYPE]
+    offers: dict[Means, object] = {
+        "cdc": found.is_tracked_by_cdc,
+        "change_tracking": found.tracked,
+        "rowversion": versions,
+    }
+    chosen = next((each for each, offered in offers.items() if offered and means in (None, each)), None)
+    if chosen is None:
+        lack = f"no {means}" if means else "no CDC, change tracking or rowversion column"
+        raise ConfigError(f'{label} has {lack}. Turn one on, or use type = "sql".')
+    detail = versions[0] if chosen == "rowversion" else ""
+    if chosen == "cdc":
+        instances = run(connection, _INSTANCES, schema=found.schema_name, name=found.name).all()
+        if not instances:
+            raise ConfigError(f"This login may not read the CDC of {label}. Add it to the gating role.")
+        detail = max(instances, key=lambda each: each.create_date).capture_instance
+        captured = {each.column_name for each in run(connection, _CAPTURED, instance=detail)}
+        # CDC holds NULL for a computed column.
+        columns = [column.name for column in present if column.name in captured and not column.is_computed]
+    key = primary if chosen == "change_tracking" else key or primary  # tracking gives only the primary key
+    table, selected = keyed_table(label, columns, key, wanted)
+    quoted_name = quoted(found.schema_name, found.name)
+    return Tracked(
+        table, found.object_id, quoted_name, selected, chosen, detail, found.snapshot_isolation_state == 1
+    )

@@ -1,0 +1,47 @@
+"""`type = "postgres"`: every committed change, by logical decoding."""
+
+import re
+from contextlib import closing
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated
+from zlib import crc32
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from pipegauge._capture.watches.databases.settings import TableWatch
+from pipegauge._capture.watches.databases.tables import TableName
+from pipegauge._model.errors import require
+from pipegauge._model.settings import Duration, as_list
+
+if TYPE_CHECKING:
+    from pipegauge._capture.watches.databases.decoding import Decoding
+
+
+class PostgresWatch(TableWatch):
+    tables: Annotated[tuple[TableName, ...], BeforeValidator(as_list), Field(min_length=1)]
+    slot: str | None = None  # and the publication
+    wal_warning_mb: int = Field(1024, ge=1)
+    # Reading a log is cheap, and the server keeps it until it is read.
+    policy: str = "fixed"
+    min_interval: Duration = timedelta(seconds=1)
+
+    @field_validator("slot")
+    @classmethod
+    def _is_a_slot_name(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[a-z0-9_]{1,63}", name):
+            raise ValueError("a slot's name is up to 63 lower-case letters, digits and underscores.")
+        return name
+
+    def reader(self, name: str) -> "Decoding":
+        require("psycopg", "postgres")
+        from pipegauge._capture.watches.databases.decoding import Decoding
+        from pipegauge._model.databases import parse_url
+
+        # All of a server's databases share one set of slot names.
+        mark = crc32(f"{name}/{parse_url(self.url).database}".encode())
+        usual = f"pipegauge_{re.sub(r'[^a-z0-9]+', '_', name.lower())[:40]}_{mark:08x}"
+        return Decoding(self.url, self.tables, self.slot or usual, self.wal_warning_mb)
+
+    def remove(self, name: str) -> list[str]:
+        with closing(self.reader(name)) as reader:
+            return reader.remove()

@@ -1,0 +1,20 @@
+"""`type = "sqlserver"`: a table by CDC, or else change tracking, or else its rowversion."""
+
+from datetime import timedelta
+from typing import Literal
+
+from pipegauge._capture.watches.databases.reader import TableReader
+from pipegauge._capture.watches.databases.settings import QueriedWatch
+from pipegauge._model.settings import Duration
+
+
+class SqlServerWatch(QueriedWatch):
+    using: Literal["cdc", "change_tracking", "rowversion"] | None = None  # default: the best there is
+    # The capture job itself reads the log every five seconds.
+    policy: str = "fixed"
+    min_interval: Duration = timedelta(seconds=5)
+
+    def reader(self, name: str) -> TableReader:
+        from pipegauge._capture.watches.databases.tracking import Tracking
+
+        return Tracking(self, self.using)

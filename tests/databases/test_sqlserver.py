@@ -1,0 +1,186 @@
+"""No SQL Server is at hand: sqlglot parses each statement as T-SQL, and PostgreSQL runs its translation
+against tables and functions of the documented shapes."""
+
+import re
+from datetime import timedelta
+
+import pytest
+import sqlalchemy
+import sqlglot
+from sqlglot import exp
+
+from pipegauge._capture.watches.databases import tracking, tsql
+from pipegauge._model import clock
+from pipegauge._model.errors import ConfigError, SourceError
+
+SERVER = r"""
+create schema dbo; create schema sys; create schema cdc;
+create sequence clock start 100;
+create function bin(n bigint, size int) returns bytea return decode(lpad(to_hex(n), size * 2, '0'), 'hex');
+create table dbo."Or]ders:x" (id int primary key, total int, rv bytea);
+create table facts as select true cdc, true tracked, 189 rv_type, 50::bigint oldest, null::bigint open, 1 snapshots;
+
+create view sys.tables as select 7 object_id, 1 schema_id, 'Or]ders:x' as name, cdc is_tracked_by_cdc from facts;
+create view sys.schemas as select 1 schema_id, 'dbo' as name;
+create view sys.databases as select 5 database_id, snapshots snapshot_isolation_state from facts;
+create view sys.change_tracking_tables as select 7 object_id from facts where tracked;
+create view sys.columns (object_id, column_id, name, system_type_id, is_computed) as values
+    (7, 1, 'id', 56, false), (7, 2, 'total', 56, false), (7, 3, 'rv', (select rv_type from facts), false);
+create view sys.indexes as select 7 object_id, 1 index_id, 1 is_primary_key;
+create view sys.index_columns as select 7 object_id, 1 index_id, 1 column_id, 1 key_ordinal;
+create function db_id() returns int return 5;
+create function object_id(name text) returns int return case when name = '[dbo].[Or]]ders:x]' then 7 end;
+
+create table history (at bigint, seq serial, operation int, id int, total int, rv bytea);
+create function record() returns trigger language plpgsql as $$
+declare at bigint := coalesce(nullif(current_setting('my.at', true), '')::bigint, nextval('clock'));
+begin
+    perform set_config('my.at', at::text, true);
+    if tg_op = 'DELETE' then
+        insert into history values (at, default, 1, old.id, old.total, old.rv);
+        return old;
+    end if;
+    new.rv := bin(at, 8);
+    insert into history values (at, default, case tg_op when 'INSERT' then 2 else 4 end, new.id, new.total, new.rv);
+    return new;
+end $$;
+create trigger record before insert or update or delete on dbo."Or]ders:x" for each row execute function record();
+create function newest() returns bigint return (select coalesce(max(at), 60) from history);
+
+create function sys.sp_cdc_help_change_data_capture(source_schema text, source_name text)
+    returns table (capture_instance text, create_date date) as $$
+    values ('dbo_x]', date '2025-02-01'), ('retired', date '2025-01-01') $$ language sql;
+create function sys.sp_cdc_get_captured_columns(capture_instance text) returns table (column_name text)
+    as $$ values ('id'), ('total') $$ language sql;
+create function sys.fn_cdc_get_min_lsn(instance text) returns bytea return (select bin(oldest, 10) from facts);
+create function sys.fn_cdc_get_max_lsn() returns bytea return bin(newest(), 10);
+create function cdc."fn_cdc_get_all_changes_dbo_x]"(low bytea, high bytea, filter text)
+    returns table ("__$start_lsn" bytea, "__$seqval" bytea, "__$operation" int, id int, total int)
+    language plpgsql as $$ begin
+    if low > high or low < sys.fn_cdc_get_min_lsn('') or high > sys.fn_cdc_get_max_lsn() then
+        raise 'An insufficient number of arguments were supplied';
+    end if;
+    return query select bin(at, 10), bin(seq, 10), operation, h.id, h.total from history h
+        where bin(at, 10) between low and high order by seq desc;
+end $$;
+
+create function change_tracking_min_valid_version(object int) returns bigint return (select oldest from facts);
+create function change_tracking_current_version() returns bigint return newest();
+create function changetable(since bigint) returns table (id int, sys_change_version bigint)
+    as $$ select id, max(at) from history where at > since group by id $$ language sql;
+create function min_active_rowversion() returns bytea return (select bin(coalesce(open, newest() + 1), 8) from facts);
+"""
+ORDERS = 'dbo."Or]ders:x"'
+
+
+def translated(statement):
+    # sqlglot does not know CHANGETABLE's own syntax.
+    statement = statement.replace(r"CHANGETABLE(CHANGES [dbo].[Or]]ders\:x], ", "changetable(")
+    tree = sqlglot.parse_one(statement.replace(r"\:", ":"), read="tsql")
+    if isinstance(tree, exp.Execute):
+        procedure, arguments = statement.removeprefix("EXEC ").split(" ", 1)
+        arguments = re.sub(r"@(\w+) =", r"\1 =>", arguments)
+        return sqlalchemy.text(f"select * from {procedure}({arguments})")
+    text = tree.sql("postgres", normalize_functions=False).replace(":x", r"\:x")
+    return sqlalchemy.text(re.sub(r"%\((\w+)\)s", r":\1", text))
+
+
+@pytest.fixture
+def log(db, log_of, postgres_url, monkeypatch):
+    db(SERVER)
+    db(f"insert into {ORDERS} values (1, 0), (2, 0)")
+    monkeypatch.setattr(tsql, "text", translated)
+    monkeypatch.setattr(tracking, "SNAPSHOT", "REPEATABLE READ")
+    return log_of(type="sqlserver", url=postgres_url, table="dbo.[Or]]ders:x]")
+
+
+def edit(db):
+    for statement in (
+        "update {} set total = 1",
+        "update {} set total = 2 where id = 1",
+        "delete from {} where id = 2",
+    ):
+        db(statement.format(ORDERS))
+
+
+def test_cdc_keeps_every_update(db, log):
+    assert [(c.resource, c.initial) for c in log.poll()] == [
+        ("dbo.Or]ders:x/1", True),
+        ("dbo.Or]ders:x/2", True),
+    ]
+    assert log.poll() == []  # an empty range would be an error
+    edit(db)
+    assert log.brief() == ["updated 1", "updated 2", "updated 1", "deleted 2"]
+    assert (log.changes[-2].before, log.changes[-2].after) == ({"id": 1, "total": 1}, {"id": 1, "total": 2})
+    db(f"insert into {ORDERS} values (3)")
+    assert log.brief() == ["created 3"]
+
+
+def test_cdc_resumes_inside_a_transaction(db, log, small_batches):
+    log.poll()
+    db("; ".join(f"update {ORDERS} set total = {n} where id = 1" for n in range(1, 6)))
+    log.poll(crash_after=2)
+    log.poll()
+    assert [change.after["total"] for change in log.changes[2:]] == [1, 2, 3, 4, 5]
+
+
+def test_a_capture_instance_that_is_ahead_of_the_capture_job(db, log):
+    db("update facts set oldest = 200")
+    log.poll()
+    assert (log.poll(), log.warnings) == ([], [])
+    db(f"select setval('clock', 300); delete from {ORDERS} where id = 1")
+    assert log.brief() == ["deleted 1"]
+
+
+def test_change_tracking_gives_net_changes_and_deletes(db, log):
+    db("update facts set cdc = false")
+    log.poll()
+    edit(db)
+    updated, deleted = log.poll()
+    assert (updated.before["total"], updated.after["total"]) == (0, 2)
+    assert (deleted.kind, deleted.key, log.warnings) == ("deleted", {"id": 2}, [])
+    db("update facts set snapshots = 0")
+    assert "ALLOW_SNAPSHOT_ISOLATION" in log.watch.diagnose("shop")[0]
+
+
+@pytest.mark.parametrize("using", ["cdc", "change_tracking"])
+def test_a_cursor_that_the_cleanup_passed_means_a_reload(db, log, using):
+    log.configure(using=using)
+    log.poll()
+    edit(db)
+    db("update facts set oldest = newest(); delete from history where at < newest()")
+    assert log.brief() == ["updated 1", "deleted 2"]
+    assert "no longer had the changes" in log.warnings[0]
+
+
+def test_rowversion_waits_for_open_transactions(db, connect, log, monkeypatch):
+    db("update facts set cdc = false, tracked = false")
+    log.poll()
+    slow = connect(autocommit=False)
+    slow.execute(f"insert into {ORDERS} values (3)")
+    db("update facts set open = (select last_value from clock)")
+    db(f"insert into {ORDERS} values (4); delete from {ORDERS} where id = 1")
+    assert log.poll() == []
+    slow.commit()
+    db("update facts set open = null")
+    assert log.brief() == ["created 3", "created 4"]
+    tomorrow = clock.now() + timedelta(days=1)
+    monkeypatch.setattr(clock, "now", lambda: tomorrow)
+    assert log.brief() == ["deleted 1"]
+
+
+@pytest.mark.parametrize(
+    ("facts", "settings", "message"),
+    [
+        ("cdc = false, tracked = false, rv_type = 173", {}, "no CDC, change tracking or rowversion"),
+        ("cdc = false", {"using": "cdc"}, "has no cdc"),
+        ("oldest = 0", {}, "has not begun"),
+        ("oldest = null, cdc = false", {}, "VIEW CHANGE TRACKING"),
+        ("cdc = true", {"table": "x]; drop table facts --"}, "There is no table"),
+    ],
+)
+def test_mistakes_are_named(db, log, facts, settings, message):
+    db(f"update facts set {facts}")
+    log.configure(**settings)
+    with pytest.raises((ConfigError, SourceError), match=message):
+        log.poll()
