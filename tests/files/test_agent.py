@@ -54,6 +54,19 @@ def test_a_saved_grid(read, name):
     assert any("--header" in note for note in found.notes) == name.endswith("no header")
 
 
+def test_the_log_file_viewer(read):
+    saved = """Date,Source,Severity,Step ID,Server,Job Name,Step Name,Message,Duration,Sql Severity
+01/14/2025 02:00:00,Load,Error,,S1,Load,,The job failed.,00:01:05,0
+01/14/2025 02:00:00,Load,Error,1,S1,Load,Extract,Login failed.,00:01:04,0
+"""
+    runs = read(saved).runs.select("pipeline", "duration_seconds", "status", "message")
+    assert runs.rows() == [("Load", 65, "failed", "Login failed.")]
+
+
+def test_steps_of_another_system_are_not_guessed_at(read):
+    assert "--column task='step_name'" in read("job,step_name,start,rows\na,b,2025-01-01,1").notes[0]
+
+
 def test_typed_columns(read):
     names = ["step_id", "step_name", "message", "run_status", "run_date", "run_time", "run_duration"]
     frame = pl.DataFrame(HISTORY, names, orient="row").with_columns(name=pl.lit("Load DW"))

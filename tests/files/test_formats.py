@@ -63,6 +63,7 @@ SAVED = {
     "cr": CLEAN.replace("\n", "\r"),
     "crcrlf": CLEAN.replace("\n", "\r\r\n"),
     "title": "Nightly loads\nExported 2025-01-15, by the DBA\n\n" + CLEAN,
+    "wrapped header": CLEAN.replace("duration_seconds", '"Duration\n(seconds)"'),
     "joined exports": HEADER + BODY.replace("\n", "\n\ufeff" + HEADER, 1),
     "decomposed accents": CLEAN.replace("ñ", "n\u0303"),
     "european": EUROPEAN.encode("cp1252"),
@@ -188,6 +189,8 @@ def test_airflow_tasks_stay_apart(read):
         (b"\xd0\xcf\x11\xe0", "Save it as xlsx"),
         ('[{"job": "a",]', "line 1, column 14 is not valid JSON"),
         (SAVED["json lines"] + '\n{"pipeline": "cut', "line 4 is not a JSON object"),
+        ('[{"job": {"name": "a"}, "start": "2025-01-01"}]', "object 1 has a nested value"),
+        ("job   start\na     2025-01-01", "aligned with spaces"),
         ("[1, 2]", "holds no runs"),
     ],
 )

@@ -290,9 +290,20 @@ def test_a_bad_value_gets_a_clear_answer(name, cell, words):
         column(name, [cell])
 
 
-def test_a_typed_time_beyond_any_calendar():
-    with pytest.raises(InputError, match="in the future"):
-        column("started_at", pl.Series([2**63 - 1]).cast(pl.Datetime("us")))
+@pytest.mark.parametrize("name", ["started_at", "ended_at"])
+@pytest.mark.parametrize(
+    ("number", "kind"), [(2**63 - 1, pl.Datetime("us")), (2**62, pl.Datetime("ms")), (2**31 - 1, pl.Date)]
+)
+def test_a_typed_time_beyond_any_calendar(name, number, kind):
+    with pytest.raises(InputError, match=f"'{number}' is (more than a year in the future|not a date)"):
+        column(name, pl.Series([number]).cast(kind))
+
+
+@pytest.mark.parametrize(
+    "end", ["1900-01-01 00:00:00.000", "9999-12-31 23:59:59", "0000-00-00 00:00:00", datetime(1970, 1, 1)]
+)
+def test_a_placeholder_is_no_end(end):
+    assert column("ended_at", [end], "duration_seconds") == [None]
 
 
 TIMES = st.datetimes(datetime(1981, 1, 1), datetime(2025, 1, 1)).map(lambda at: at.replace(microsecond=0))

@@ -6,10 +6,10 @@ from pipegauge._model.errors import InputError
 from pipegauge._model.settings import matches
 from pipegauge._sources.file_options import FileOptions
 from pipegauge._sources.files import agent
-from pipegauge._sources.files.cells import cleaned
-from pipegauge._sources.files.columns import listed, spelling
+from pipegauge._sources.files.cells import as_text, cleaned
+from pipegauge._sources.files.columns import is_log_viewer, listed, spelling
 from pipegauge._sources.files.remarks import Remark
-from pipegauge._sources.files.rows import Rows, as_text
+from pipegauge._sources.files.rows import Rows
 from pipegauge._sources.files.table import Layout, Table
 
 _SIGNS = {
@@ -22,6 +22,8 @@ _JOB_IDS = "jobs are named by their ids. Join msdb.dbo.sysjobs in the export to 
 
 def is_export(table: Table, layout: Layout, options: FileOptions) -> bool:
     """Other tables have a `run_duration` too, in seconds, so the values must also be Agent's."""
+    if is_log_viewer(table):
+        return True
     duration = layout.get("duration_seconds")
     if duration is None or "duration_seconds" in options.columns:
         return False

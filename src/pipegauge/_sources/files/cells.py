@@ -20,6 +20,7 @@ _NO_VALUE = [
     "nat",
 ]
 _NO_VALUE += ["none", "nil", "-", "--", "–", "—", "?", "unknown"]
+_TICKS_A_DAY = {"d": 1, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
 
 def cleaned(text: pl.Series) -> pl.Series:
@@ -45,5 +46,19 @@ def unread(parsed: pl.Series, cells: pl.Series) -> pl.Series:
     """Which cells hold something that did not parse."""
     lost = parsed.is_null() & cells.is_not_null()
     if lost.any():
-        lost.scatter(lost.arg_true(), cleaned(cells.filter(lost).cast(pl.String)).is_not_null())
+        lost.scatter(lost.arg_true(), cleaned(as_text(cells.filter(lost))).is_not_null())
     return lost
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    if isinstance(cells.dtype, pl.Duration):
+        return cells.dt.to_string("polars")
+    if cells.dtype == pl.Time:
+        return cells.dt.to_string("%T%.f")
+    if cells.dtype.is_temporal():  # Polars panics on printing a year beyond its calendar
+        number = cells.to_physical()
+        beyond = number.cast(pl.Float64).abs() > 10**7 * _TICKS_A_DAY[getattr(cells.dtype, "time_unit", "d")]
+        return cells.set(beyond, None).cast(pl.String).fill_null(number.cast(pl.String))
+    if cells.dtype.is_float():  # pandas makes floats of whole numbers with gaps
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return cells.cast(pl.String)

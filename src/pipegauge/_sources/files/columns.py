@@ -80,7 +80,17 @@ def likeness(cells: Sequence[str], options: FileOptions) -> int:
     return sum(is_wanted(cell, options) for cell in set(cells))
 
 
+def is_log_viewer(table: Table) -> bool:
+    """Whether this is Agent's history as the Log File Viewer of SSMS exports it, already decoded."""
+    return {"stepid", "severity", "sqlseverity", "duration"} <= set(map(spelling, table.header))
+
+
 def layout_of(table: Table, options: FileOptions) -> Layout:
+    if table.separator and len(table.header) == 1:
+        raise InputError(
+            f"{table.origin}: no comma, semicolon, tab or | divides {listed(table.header)} into columns. "
+            "If it is aligned with spaces, export it again as CSV."
+        )
     layout = {field: _position(table, field, name) for field, name in options.columns.items()}
     spellings = [spelling(header) for header in table.header]
 
@@ -98,6 +108,8 @@ def layout_of(table: Table, options: FileOptions) -> Layout:
     for field in _SPELLINGS:
         if field != "status" or "exit_code" not in layout:
             choose(field, _KNOWN[field])
+    if is_log_viewer(table):
+        choose("status", ["severity"])
     # Beside a date, `run_time` is the time of day, unless nothing else could be the duration.
     choose(
         "started_at", ["time", "runtime"] if "rundate" in spellings or _has_duration(spellings) else ["time"]

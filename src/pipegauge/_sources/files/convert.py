@@ -20,7 +20,7 @@ from pipegauge._sources.files.cells import cleaned, unread
 from pipegauge._sources.files.columns import SECONDS_IN, unused_columns
 from pipegauge._sources.files.conventions import Conventions
 from pipegauge._sources.files.instants import seconds_to_end, starts
-from pipegauge._sources.files.remarks import Remark
+from pipegauge._sources.files.remarks import Remark, shown
 from pipegauge._sources.files.rows import Rows
 from pipegauge._sources.files.statuses import SKIPPED, UNKNOWN, parse_statuses
 from pipegauge._sources.files.table import Layout, Table
@@ -43,6 +43,10 @@ def batches_of(
         runs = agent_export.jobs(rows, _runs(rows, conventions, timezone), options)
         yield Batch(rows.kept(runs, options), (*table.remarks, *rows.remarks))
         return
+    if "task" not in layout and (step := layout.get("step_name", layout.get("step_id"))) is not None:
+        flag = f"--column task={shown(table.header[step])}"
+        text = f"each row was read as a whole run. If it is a step, give {flag}."
+        table.remarks.append(Remark(text, table.origin))
     for chunk in chunks:
         rows = Rows(table, layout, chunk)
         runs = rows.kept(_runs(rows, conventions, timezone), options)

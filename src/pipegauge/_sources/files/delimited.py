@@ -32,7 +32,7 @@ def delimited_table(text: Text, options: FileOptions) -> Table:
     separators = _SEPARATORS
     if lines and (declared := re.match(r'(?i)"?sep=([\t -~])"?[,;\t]*\s*$', lines[0])):
         separators, lines[0] = declared[1], ""
-    headers = {mark: find_header([_cells(line, mark) for line in lines], options) for mark in separators}
+    headers = {mark: find_header(_top_rows(lines, mark), options) for mark in separators}
     separator = max(headers, key=lambda mark: headers[mark].fit)
     header = headers[separator]
     text.remarks += accept(header, text.origin)
@@ -40,11 +40,14 @@ def delimited_table(text: Text, options: FileOptions) -> Table:
     return Table(text.origin, header.names, chunks, "line", separator, text.remarks)
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))[: limits.COLUMNS + 1]
-    except (csv.Error, ValueError):
-        return []
+def _top_rows(lines: list[str], separator: str) -> list[list[str]]:
+    """The cells of each line. A row of several lines, like a wrapped header, counts as its last."""
+    rows: list[list[str]] = [[] for _ in lines]
+    with suppress(csv.Error, ValueError):
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        for cells in reader:
+            rows[reader.line_num - 1] = cells[: limits.COLUMNS + 1]
+    return rows
 
 
 def _chunks(text: Text, header: Header, separator: str, layout: Layout) -> Iterator[pl.DataFrame]:

@@ -1,6 +1,6 @@
 """When each row's run started and ended."""
 
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import partial
 
 import polars as pl
@@ -11,12 +11,13 @@ from pipegauge._sources.files.cells import cleaned, unread
 from pipegauge._sources.files.columns import says_utc
 from pipegauge._sources.files.conventions import Conventions
 from pipegauge._sources.files.rows import Rows
-from pipegauge._sources.files.times import lacks_date, on_dates, parse_times
+from pipegauge._sources.files.times import WALL, lacks_date, on_dates, parse_times
 from pipegauge._sources.files.zones import to_utc
 
 EARLIEST = datetime(1901, 1, 1)  # SQL Server and Excel write a missing date as 1900 or 1899
 FURTHEST_AHEAD = timedelta(days=366)
 
+_FIRST_YEARS = ("0001", "1753", "1900", "1970")
 _WALL, _OFFSET = pl.col("wall"), pl.col("offset")
 _AS_WRITTEN = (_WALL - _OFFSET).cast(INSTANT)
 
@@ -55,6 +56,8 @@ def _across_a_change(rows: Rows, odd: pl.Series, wall: pl.Series, timezone: str)
 
 
 def seconds_to_end(rows: Rows, start: pl.DataFrame, conventions: Conventions, timezone: str) -> pl.Series:
+    if "end_date" not in rows:
+        rows["ended_at"] = _without_placeholders(_temporal_or_text(rows, "ended_at"))
     end = _times(rows, "ended_at", "end_date", conventions, timezone, start["wall"])
     end = end.with_columns(began=start["instant"])
     if "end_date" not in rows and "undated" in end:  # it is in the start's zone, and may be past midnight
@@ -73,17 +76,34 @@ def seconds_to_end(rows: Rows, start: pl.DataFrame, conventions: Conventions, ti
     return seconds
 
 
+def _without_placeholders(ends: pl.Series) -> pl.Series:
+    """A column that may not be null holds its type's first or last day until the run ends."""
+    if ends.dtype == pl.String:
+        found = ends.str.contains(
+            rf"^\s*(?:0000-00-00|9999-12-31|(?:{'|'.join(_FIRST_YEARS)})-01-01[ T0:.Z+]*$)"
+        )
+    else:
+        days = [date(9999, 12, 31), *(date(int(year), 1, 1) for year in _FIRST_YEARS)]
+        found = ends.cast(WALL, strict=False).cast(pl.Date, strict=False).is_in(days)
+    return ends.set(found, None) if found.any() else ends
+
+
 def _times(
-    rows: Rows, name: str, date: str, conventions: Conventions, timezone: str, days: pl.Series | None = None
+    rows: Rows,
+    name: str,
+    day_field: str,
+    conventions: Conventions,
+    timezone: str,
+    days: pl.Series | None = None,
 ) -> pl.DataFrame:
-    """Parse the column `name`. Where it holds only a time of day, `date` or else `days` supplies the rest."""
+    """Parse the column `name`. A bare time of day takes its date from `day_field`, or else `days`."""
     parse = partial(parse_times, timezone=timezone, order=conventions.date_order)
     cells = _temporal_or_text(rows, name)
-    may_lack_date = date in rows or (days is not None and cells.dtype == pl.String)
+    may_lack_date = day_field in rows or (days is not None and cells.dtype == pl.String)
     if may_lack_date and (undated := lacks_date(rows.text(name))).any():
-        if date in rows:
-            days = parse(_temporal_or_text(rows, date))["wall"]
-            rows.refuse(date, days.is_null() & undated, "is not a date like 2025-01-31")
+        if day_field in rows:
+            days = parse(_temporal_or_text(rows, day_field))["wall"]
+            rows.refuse(day_field, days.is_null() & undated, "is not a date like 2025-01-31")
         assert days is not None
         times = parse(on_dates(days, rows.text(name))).with_columns(undated=undated.fill_null(False))
     else:
@@ -92,13 +112,13 @@ def _times(
     if (bad := unread(wall, cells)).any():
         text = rows.text(name)
         if not may_lack_date:
-            problem = f"has no date. Name the column that has it with --column {date}=HEADER"
+            problem = f"has no date. Name the column that has it with --column {day_field}=HEADER"
             rows.refuse(name, bad & text.str.contains(r"^\s*\d\d?:\d\d"), problem)
         problem = f"names a zone that is not that of {timezone}. Give the place with --timezone"
         rows.refuse(name, bad & text.str.contains(r"\d(?: ?[AP]M)? [A-Z]{2,3}T\b"), problem)
         rows.refuse(name, bad, "is not a date and time like 2025-01-31 02:00:00")
     early, late = wall < EARLIEST, wall > clock.now().replace(tzinfo=None) + FURTHEST_AHEAD
-    dated = date if "undated" in times and date in rows else name
+    dated = day_field if "undated" in times and day_field in rows else name
     rows.refuse(dated, early, f"is before {EARLIEST.year}")
     rows.refuse(dated, late, "is more than a year in the future")
     if (early | late).any():

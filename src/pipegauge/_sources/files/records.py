@@ -58,7 +58,9 @@ def json_table(text: Text, top: bytes, options: FileOptions) -> Table:
         for frame in frames:
             absent = pl.lit(None, pl.String)
             fields = {name: pl.col(str(i)) if str(i) in frame else absent for name, i in layout.items()}
-            yield frame.select(NUMBER, FLAW, **fields)
+            nested = fields["pipeline"].str.contains(r'^[\[{]["{]')
+            flaw = pl.col(FLAW).fill_null(pl.when(nested).then(pl.lit("has a nested value for a name")))
+            yield frame.select(NUMBER, flaw, **fields)
 
     return Table(text.origin, list(keys), chunks, "line" if by_line else "object", remarks=text.remarks)
 

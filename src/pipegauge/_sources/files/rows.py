@@ -6,6 +6,7 @@ import polars as pl
 
 from pipegauge._model.errors import InputError
 from pipegauge._sources.file_options import FileOptions
+from pipegauge._sources.files.cells import as_text
 from pipegauge._sources.files.remarks import Remark, shown
 from pipegauge._sources.files.table import FLAW, FURNITURE, NUMBER, Layout, Table
 
@@ -119,16 +120,3 @@ class Rows:
 
     def _line(self, number: int) -> str:
         return f"{self.table.origin}, {self.table.unit} {number}"
-
-
-def as_text(cells: pl.Series) -> pl.Series:
-    if isinstance(cells.dtype, pl.Duration):
-        return cells.dt.to_string("polars")
-    if cells.dtype == pl.Time:
-        return cells.dt.to_string("%T%.f")
-    if isinstance(cells.dtype, pl.Datetime):  # Polars cannot print the years beyond its calendar
-        micros = cells.dt.epoch("us")
-        return cells.set(micros.abs() > 10**18, None).cast(pl.String).fill_null(micros.cast(pl.String))
-    if cells.dtype.is_float():  # pandas makes floats of whole numbers with gaps
-        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return cells.cast(pl.String)
