@@ -1,17 +1,30 @@
 """The keys that every watch has, and the interface of a watch that reads a database."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import AfterValidator, Field, SecretStr, field_validator
 
 from pipegauge._capture.policies.settings import PollingSettings
-from pipegauge._model.settings import Duration, Names
+from pipegauge._model.settings import Duration
 
 Found = tuple[str, str, dict[str, Any]]  # a change before it is stored: resource, kind, and data as JSON
+
+
+def _check_headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+            raise ValueError('write each header as a name and a value, like { Authorization = "Bearer …" }.')
+        if not value.get_secret_value().isprintable():
+            raise ValueError(f"the value of {name} holds a line break or another control character.")
+    return headers
+
+
+Headers = Annotated[dict[str, SecretStr], AfterValidator(_check_headers)]
 
 
 class Watch(PollingSettings):
@@ -19,9 +32,8 @@ class Watch(PollingSettings):
 
     type: str
     retention_days: int = Field(30, ge=1, le=36_500)
-    wakes: Names = ()  # watches whose resources the changes of this one link to
     on_change: tuple[SecretStr, ...] | SecretStr | None = None  # a command, or a URL
-    on_change_headers: dict[str, SecretStr] = {}
+    on_change_headers: Headers = {}
     on_change_timeout: Duration = timedelta(hours=1)
     batch_size: int = Field(1000, ge=1, le=1_000_000)
 

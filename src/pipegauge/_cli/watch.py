@@ -1,3 +1,98 @@
+"""`watch` and `changes`."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Annotated
+
 import typer
 
+from pipegauge._cli.options import ConfigPath
+from pipegauge._model.errors import ConfigError, InputError
+
 app = typer.Typer()
+
+
+@app.command()
+def watch(
+    duration: Annotated[
+        str | None, typer.Option("--for", metavar="DURATION", help="Stop after this long, like 90s or 5m.")
+    ] = None,
+    status: Annotated[bool, typer.Option("--status", help="Show how each watch is doing, and exit.")] = False,
+    remove: Annotated[
+        str | None,
+        typer.Option(metavar="WATCH", help="Remove a PostgreSQL watch's slot and publication, and exit."),
+    ] = None,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to receive webhooks.")] = "127.0.0.1",
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65_535, metavar="N", help="For webhooks. Default: 8080.")
+    ] = None,
+    config_path: ConfigPath = None,
+) -> None:
+    """Capture changes until stopped."""
+    from pipegauge._config.load import load_config
+    from pipegauge._model.settings import parse_duration
+
+    if (duration is not None) + status + (remove is not None) > 1:
+        raise InputError("Give only one of --for, --status and --remove.")
+    try:
+        seconds = None if duration is None else parse_duration(duration).total_seconds()
+    except ValueError as error:
+        raise InputError(f"--for: {error}") from None
+    config = load_config(config_path)
+    if status:
+        from pipegauge._jobs.watch_log import stored_status
+        from pipegauge._model import clock
+        from pipegauge._render.terminal import Terminal
+        from pipegauge._render.watches import show_watches
+
+        show_watches(Terminal(), stored_status(config), clock.now())
+    elif remove is not None:
+        from pipegauge._jobs.watch import remove_watch
+
+        typer.echo("\n".join(remove_watch(config, remove)) or "This watch has made nothing at its source.")
+    else:
+        from pipegauge._jobs.watch_alone import watch_alone
+
+        with _logging():
+            refusals = watch_alone(config, seconds, host, config.server.port if port is None else port)
+        if refusals:
+            raise ConfigError("\n".join(refusals))
+
+
+@app.command()
+def changes(
+    after: Annotated[int, typer.Option(metavar="ID", help="Only those with a higher id.")] = 0,
+    follow: Annotated[bool, typer.Option("--follow", help="Wait for more, until stopped.")] = False,
+    watch: Annotated[str | None, typer.Option(metavar="NAME", help="Only those of one watch.")] = None,
+    config_path: ConfigPath = None,
+) -> None:
+    """Print captured changes as JSON Lines, oldest first."""
+    from pipegauge._config.load import load_config
+    from pipegauge._jobs.watch_log import iter_changes
+
+    with _logging(), suppress(*[KeyboardInterrupt] * follow):
+        for change in iter_changes(load_config(config_path), after=after, watch=watch, follow=follow):
+            print(change.to_json(), flush=follow)
+
+
+@contextmanager
+def _logging() -> Iterator[None]:
+    """Our own log alone, and as plain text: it quotes what outside systems said."""
+    from pipegauge._render.text import printable
+
+    class Plain(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            return printable(super().format(record))
+
+    log, handler = logging.getLogger("pipegauge"), logging.StreamHandler(sys.stderr)
+    handler.setFormatter(Plain("%(asctime)s %(levelname)s %(message)s"))
+    level = log.level
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)

@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from pipegauge._capture.settings import Watch
 from pipegauge._config.schema import Config
+from pipegauge._model import clock
 from pipegauge._model.changes import Change, WatchStatus
 from pipegauge._model.errors import ConfigError, InputError, StoreError
 from pipegauge._model.settings import suggestion
@@ -71,6 +72,11 @@ def recent_changes(store: Store, *, watch: str | None = None, limit: int = 50) -
         return capture.read_changes(connection, watch=watch, limit=limit, newest=True)
 
 
+def stored_status(config: Config) -> list[WatchStatus]:
+    with Store.open(config.store) as store:
+        return watch_status(store, config, clock.now())
+
+
 def watch_status(store: Store, config: Config, now: datetime) -> list[WatchStatus]:
     with store.read() as connection:
         return [_status(connection, name, watch, now) for name, watch in config.watches.items()]
@@ -105,6 +111,9 @@ def _status(connection: Connection, name: str, watch: Watch, now: datetime) -> W
         undelivered=capture.count_after(connection, name, row.delivered_id) if row and watch.on_change else 0,
         checked_at=datetime.fromtimestamp(report["checked"], now.tzinfo) if report.get("checked") else None,
         changed_at=newest[0].seen_at if newest else None,
-        problems=tuple(report.get("problems", ())),
+        problems=(
+            *report.get("problems", ()),
+            *filter(None, [row and watch.on_change and row.delivery_error]),
+        ),
         warnings=tuple(report.get("warnings", ())),
     )

@@ -40,6 +40,7 @@ watches = Table(
     Column("reported_at", Instant),
     Column("last_id", BigInteger, nullable=False, default=0),  # outlives retention, so no id comes twice
     Column("delivered_id", BigInteger, nullable=False, default=0),
+    Column("delivery_error", Text),
 )
 changes = Table(
     "changes",

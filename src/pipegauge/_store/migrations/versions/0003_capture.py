@@ -17,6 +17,7 @@ def upgrade() -> None:
         sa.Column("reported_at", sa.BigInteger),
         sa.Column("last_id", sa.BigInteger, nullable=False),
         sa.Column("delivered_id", sa.BigInteger, nullable=False),
+        sa.Column("delivery_error", sa.Text),
     )
     op.create_table(
         "changes",

@@ -1,0 +1,76 @@
+"""What a running watch needs from the store, and how what it sees becomes changes."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from hashlib import blake2b
+from typing import Any, Protocol
+
+from pipegauge._capture.settings import Found, Step, Stored
+
+
+@dataclass(frozen=True, slots=True)
+class Seen:
+    """Something as it is now, which may or may not be news."""
+
+    key: str
+    resource: str
+    content: Any = None
+    gone: bool = False
+    facts: Mapping[str, Any] | None = None  # added to the change's data
+    link: str | None = None  # the resource that it wakes, if it is news
+
+
+@dataclass(slots=True)
+class Page:
+    """Stored in one transaction, so that no validator is saved without the content that it stands for."""
+
+    seen: list[Seen]
+    schedules: dict[str, Any]  # by resource; None deletes
+    counts: Mapping[str, float]
+    copies: set[str]  # the keys in `seen` that are a first copy, and no sign of activity
+    policy: Mapping[str, Any] | None = None
+    report: Mapping[str, Any] | None = None
+    healthy: tuple[datetime, datetime] | None = None
+
+
+@dataclass(slots=True)
+class Calls:
+    """What other watches, perhaps in other processes, have seen."""
+
+    woken: list[str] = field(default_factory=list)
+    changed: list[tuple[str, str]] = field(default_factory=list)  # watch and resource
+
+
+class Ledger(Stored, Protocol):
+    """One watch's part of the store. Every call blocks, and after one fails, all writes fail."""
+
+    def load(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        """The policy's state and the last report."""
+
+    def cursor(self) -> Mapping[str, Any]: ...
+    def schedules(self, resources: Sequence[str]) -> Mapping[str, Any]: ...
+    def scheduled(self) -> Iterable[str]: ...
+    def calls(self) -> Calls: ...
+    def save_page(self, page: Page) -> None: ...
+    def save_step(self, step: Step) -> None: ...
+
+
+def digest(content: Any) -> str:
+    """The same for equal JSON in any order of keys. Unlike `==`, it tells 1 from true."""
+    return blake2b(json.dumps(content, sort_keys=True).encode(), digest_size=12).hexdigest()
+
+
+def news(seen: Iterable[Seen], stored: Mapping[str, Any]) -> tuple[list[tuple[Seen, Found]], dict[str, Any]]:
+    """The changes against what is stored, and the states to store. Seeing a thing twice logs it once."""
+    changes, states = [], {}
+    for one in seen:
+        old = states[one.key] if one.key in states else stored.get(one.key)
+        new = None if one.gone else {"content": one.content}
+        if digest(old) != digest(new):
+            kind = "created" if old is None else "deleted" if new is None else "updated"
+            data = {"before": old and old.get("content"), "after": one.content, **(one.facts or {})}
+            changes.append((one, (one.resource, kind, data)))
+            states[one.key] = new
+    return changes, states

@@ -1,0 +1,102 @@
+"""How a running watch is doing: what fails, what it spends, and whether it can be believed."""
+
+import logging
+import time
+from collections import Counter
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+from pipegauge._capture.checker import Checked
+from pipegauge._capture.effort import said
+from pipegauge._capture.settings import Watch
+from pipegauge._model.errors import ConfigError
+
+_log = logging.getLogger("pipegauge")
+_SHOWN = 5
+_LOGGED_A_MINUTE = 10
+_FAILING_SHARE = 0.1  # among many URLs, a few are always broken
+_BEHIND_SECONDS = 60
+
+
+@dataclass(slots=True)
+class _Failure:
+    since: float
+    count: int = 0
+    message: str = ""
+    needs_mending: bool = False
+
+
+class Standing:
+    def __init__(self, name: str, watch: Watch) -> None:
+        self._name, self._watch = name, watch
+        self.checked: float | None = None  # the last check that worked
+        self._failures: dict[str, _Failure] = {}
+        self._errors = 0
+        self._counted = time.monotonic()
+        self._logged: Counter[int] = Counter()
+        self._first_report: float | None = None
+        self._last_report = 0.0
+        self._healthy_since: float | None = None
+
+    @property
+    def refusals(self) -> list[str]:
+        """The failures that only the user can mend."""
+        return [failure.message for failure in self._failures.values() if failure.needs_mending]
+
+    def is_failing(self, resources: int) -> bool:
+        return len(self._failures) > resources * _FAILING_SHARE
+
+    def note(self, resource: str, checked: Checked, now: float) -> int:
+        """Take in a check, and return how many of the resource's have failed in a row."""
+        if checked.error is None or checked.dropped:
+            self._failures.pop(resource, None)
+            self.checked = now
+            return 0
+        failure = self._failures.setdefault(resource, _Failure(now))
+        message = said(checked.error) if resource == self._name else f"{resource}: {said(checked.error)}"
+        minute = int(time.monotonic() // 60)
+        if message != failure.message and self._logged[minute] < _LOGGED_A_MINUTE:
+            self._logged = Counter({minute: self._logged[minute] + 1})
+            _log.warning("watches.%s: %s", self._name, message)
+        failure.count, failure.message = failure.count + 1, message
+        failure.needs_mending = isinstance(checked.error, ConfigError)
+        self._errors += 1
+        return failure.count
+
+    def spent(self, resources: int, counts: Counter[str]) -> dict[str, float]:
+        """The counts since the last call. `counts` is emptied."""
+        now = time.monotonic()
+        possible = resources * (now - self._counted) / self._watch.shortest
+        spent = {**counts, "errors": self._errors, "possible": possible}
+        counts.clear()
+        self._counted, self._errors = now, 0
+        return spent
+
+    def report(
+        self, resources: int, oldest: float | None, now: float
+    ) -> tuple[dict[str, Any], tuple[datetime, datetime] | None]:
+        """What `--status` shows, and the period of health that reaches to now.
+
+        `oldest` is when the longest-waiting check fell due.
+        """
+        lag = now - (oldest or now)
+        failing = self.is_failing(resources)
+        self._first_report = self._first_report or now
+        catching_up = oldest is not None and oldest <= self._first_report
+        if failing or catching_up or lag > max(_BEHIND_SECONDS, self._watch.shortest):
+            self._healthy_since = None
+        elif self._healthy_since is None or now - self._last_report > _BEHIND_SECONDS:  # or it was asleep
+            self._healthy_since = now
+        self._last_report = now
+        problems = [failure.message for failure in islice(self._failures.values(), _SHOWN)]
+        if len(self._failures) > _SHOWN:
+            problems.append(f"{len(self._failures) - _SHOWN:,} more resources are failing.")
+        if failing:
+            lag = max(lag, now - min(failure.since for failure in self._failures.values()))
+        report: dict[str, Any] = {"resources": resources, "lag": lag, "checked": self.checked}
+        report |= {"failing": failing, "problems": problems}
+        if self._healthy_since is None:
+            return report, None
+        return report, (datetime.fromtimestamp(self._healthy_since, UTC), datetime.fromtimestamp(now, UTC))

@@ -1,0 +1,1 @@
+"""What the watches that speak HTTP share."""

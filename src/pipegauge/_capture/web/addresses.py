@@ -1,0 +1,68 @@
+"""URLs, which may hold secrets, and the names that stand for them in the store and in logs."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from hashlib import sha256
+from urllib.parse import quote, urlsplit
+
+MAX_URL = 8000
+MASK = "***"
+_SECRET_WORDS = r"key|token|secret|pass|passwd|password|pwd|sig|signature|auth|credentials?|jwt|session"
+_USER = re.compile(r"^(https?://)[^/?#]*@", re.IGNORECASE)
+_PARAMETER = re.compile(rf"([?&;](?:[^=&;#?]*(?:{_SECRET_WORDS})|code|appid)=)[^&;#]+", re.IGNORECASE)
+_SECRET_VARIABLE = re.compile(rf"(?:{_SECRET_WORDS})(?:$|_)", re.IGNORECASE)
+_SHORTEST_IN_NAMES, _SHORTEST_IN_BODIES = 6, 16  # anything shorter is likely to be there by chance
+
+
+def check_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        fit = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        fit = False
+    if not fit or len(url) > MAX_URL or not url.isprintable():
+        raise ValueError(f"it is not an http:// or https:// URL of up to {MAX_URL:,} characters.")
+    return url
+
+
+class Namer:
+    """Masks the user, parameters named like credentials, and secret variables that the watch uses."""
+
+    def __init__(self, configured: Iterable[str], environment: Mapping[str, str] = os.environ) -> None:
+        text = "\n".join(configured)
+        self._secrets = {
+            spelling: f"${{{name}}}"
+            for name, value in sorted(environment.items(), key=lambda item: -len(item[1]))
+            if _SECRET_VARIABLE.search(name) and name not in ("PWD", "OLDPWD")
+            if len(value) >= _SHORTEST_IN_NAMES and value.isprintable() and value in text
+            for spelling in (value, quote(value, safe=""))
+        }
+
+    def name(self, url: str) -> str:
+        name = _PARAMETER.sub(rf"\1{MASK}", _USER.sub(r"\1", url)) if "@" in url or "=" in url else url
+        for secret, variable in self._secrets.items():
+            name = name.replace(secret, variable)
+        return name
+
+    def names(self, urls: Iterable[str]) -> dict[str, str]:
+        """Each URL by its name. Those that differ only in what is masked are told apart by a short hash."""
+        named = {url: self.name(url) for url in urls}
+        uses = Counter(named.values())
+        return {
+            name if uses[name] == 1 else f"{name}#{sha256(url.encode()).hexdigest()[:10]}": url
+            for url, name in named.items()
+        }
+
+    def clean(self, body: bytes) -> bytes:
+        """Some servers repeat the request, token and all, in their answer."""
+        for secret, variable in self._secrets.items():
+            if len(secret) >= _SHORTEST_IN_BODIES:
+                body = body.replace(secret.encode(), variable.encode())
+        return body
+
+
+def is_whole(name: str) -> bool:
+    """Whether a name can be fetched as it stands, because nothing in it is masked."""
+    return name.startswith(("http://", "https://")) and MASK not in name and "${" not in name

@@ -1,0 +1,102 @@
+"""The checks of an `http` watch, where each URL is a resource."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pipegauge._capture.checker import Checked
+from pipegauge._capture.effort import in_thread
+from pipegauge._capture.ledger import Ledger, Seen
+from pipegauge._capture.watches.http import HttpWatch
+from pipegauge._capture.web.addresses import is_whole
+from pipegauge._capture.web.client import Client, Reply
+from pipegauge._capture.web.content import as_text, is_json, parse_json, selected, without
+from pipegauge._capture.web.listing import Lister
+from pipegauge._capture.web.pages import Known, PageChecker
+from pipegauge._model.errors import SourceError
+
+LISTING = "listing"  # to the policy, the whole listing is one more resource
+_GONE = "gone"  # in place of a digest
+
+
+class ResourceChecker(PageChecker):
+    def __init__(self, watch: HttpWatch, client: Client) -> None:
+        super().__init__(watch, client)
+        self._watch = watch
+        self._listed: set[str] = set()
+        self._unlisted: set[str] = set()  # no longer listed, and to be dropped once their fate is known
+        self._newcomers: set[str] = set()  # listed later than the rest, so really new, and not yet fetched
+        self._left_over: list[str] = []  # those watched before the restart
+        self._warnings: list[str] = []
+        if watch.listing:
+            self._lister = Lister(watch.listing, self._fetcher, watch.full_fetch_every)
+            self._urls = {LISTING: watch.listing.url.get_secret_value()} | self._urls
+
+    async def begin(self, report: Mapping[str, Any], ledger: Ledger) -> Iterable[str]:
+        if self._watch.listing:
+            self._left_over = await in_thread(lambda: list(filter(is_whole, ledger.scheduled())))
+        return await super().begin(report, ledger)
+
+    def report(self) -> dict[str, Any]:
+        report = super().report()
+        return report | {"warnings": self._warnings + report["warnings"]}
+
+    def resume(self, resource: str, known: Any) -> bool:
+        return super().resume(resource, known) and resource != LISTING
+
+    def home(self, resource: str) -> str | None:
+        return self._urls[LISTING] if resource in self._listed or resource in self._unlisted else None
+
+    def read(self, resource: str, reply: Reply) -> tuple[list[Seen], Any]:
+        watch = self._watch
+        if watch.select or watch.ignore or is_json(reply.content_type):
+            content = selected(without(parse_json(reply.body), watch.ignore), watch.select)
+        else:
+            content = as_text(reply.body, reply.charset)
+        return [Seen(resource, resource, content)], None
+
+    def missing(self, resource: str, status: int) -> Checked:
+        known = self._known[resource]
+        known.misses += 1
+        if known.digest == _GONE:
+            return Checked()
+        never_seen = known.digest is None and resource not in self._unlisted  # most likely a wrong URL
+        if never_seen or (status == 404 and known.misses < self._watch.deleted_after):
+            return super().missing(resource, status)
+        self._known[resource] = Known(_GONE)
+        return Checked(changed=True, seen=[Seen(resource, resource, gone=True, facts={"status": status})])
+
+    async def _check(self, resource: str) -> Checked:
+        if resource == LISTING:
+            return await self._check_listing()
+        unlisted = resource in self._unlisted
+        checked = await super()._check(resource)
+        if resource in self._newcomers and not checked.error:
+            self._newcomers.remove(resource)
+            checked.initial = False
+        if unlisted and resource in self._unlisted and not checked.error:
+            checked.dropped = True
+            self._unlisted.remove(resource)
+            del self._urls[resource], self._known[resource]
+        return checked
+
+    async def _check_listing(self) -> Checked:
+        """Pages shift while they are read, so what is missing from them is asked, not taken as deleted."""
+        named = await in_thread(self._namer.names, await self._lister.urls())
+        ours = self._listed | self._unlisted
+        named = {name: url for name, url in named.items() if name in ours or name not in self._urls}
+        vanished = {name: name for name in self._left_over if name not in named and name not in self._urls}
+        added = [name for name in (*named, *vanished) if name not in self._urls]
+        suspects = [*(self._listed - named.keys()), *vanished]
+        if self._known[LISTING].extra:
+            self._newcomers |= set(added) - set(self._left_over)
+        self._known[LISTING].extra = "read before"
+        self._urls |= named | vanished
+        self._unlisted = {*self._unlisted, *suspects} - named.keys()
+        self._listed, self._left_over = set(named), []
+        self._warnings = [] if named else ["The listing yields no URL. Is `links` right?"]
+        return Checked(changed=bool(ours and (added or suspects)), added=added, suspects=suspects)
+
+    async def try_out(self) -> None:
+        await super().try_out()
+        if self._warnings:
+            raise SourceError(self._warnings[0])

@@ -1,0 +1,140 @@
+"""One watch's part of the store, written only under its lease."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Connection
+
+from pipegauge._capture.ledger import Calls, Page, news
+from pipegauge._capture.settings import Step, Watch
+from pipegauge._config.schema import Config
+from pipegauge._model import clock
+from pipegauge._model.errors import StoreError
+from pipegauge._store import capture, watch_state
+from pipegauge._store.leases import Lease
+from pipegauge._store.watch_state import contents, schedules
+
+_IDS_KEPT = timedelta(days=7)  # senders retry for three days
+
+
+def woken_by(watch: Watch) -> tuple[str, ...]:
+    """The watches that this one wakes."""
+    return getattr(watch, "wakes", ())
+
+
+class StoreLedger:
+    def __init__(self, lease: Lease, config: Config, name: str) -> None:
+        self._lease, self._store, self._config = lease, lease.store, config
+        self._name, self._watch = name, config.watches[name]
+        self._is_woken = self._watch.type == "webhook" or any(
+            name in woken_by(other) for other in config.watches.values()
+        )
+        self._followed = {relation.watch: 0 for relation in self._watch.relations if relation.watch}
+        self._woken_up_to = self._dropped_up_to = 0
+        self._cursor = "{}"
+        self._broken = False
+
+    @contextmanager
+    def _write(self) -> Iterator[Connection]:
+        """A later write could save the validators of content that a failed one lost, so none is allowed."""
+        if self._broken:
+            raise StoreError("An earlier write to the store failed.")
+        try:
+            with self._lease.write() as connection:
+                yield connection
+        except BaseException:
+            self._broken = True
+            raise
+
+    def load(self) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
+        with self._store.read() as connection:
+            self._followed = dict.fromkeys(self._followed, capture.newest_id(connection))
+            row = capture.load_watch(connection, self._name)
+        if row is None:
+            return {}, {}
+        self._cursor = row.cursor or "{}"
+        return json.loads(row.policy or "{}"), json.loads(row.report or "{}")
+
+    def cursor(self) -> Mapping[str, Any]:
+        return dict(json.loads(self._cursor))
+
+    def get(self, keys: Sequence[str]) -> Mapping[str, Any]:
+        with self._store.read() as connection:
+            return watch_state.load_states(connection, contents, self._name, keys)
+
+    def keys(self, prefix: str) -> Iterable[str]:
+        with self._store.read() as connection:
+            return list(watch_state.state_keys(connection, contents, self._name, prefix))
+
+    def schedules(self, resources: Sequence[str]) -> Mapping[str, Any]:
+        with self._store.read() as connection:
+            return watch_state.load_states(connection, schedules, self._name, resources)
+
+    def scheduled(self) -> Iterable[str]:
+        with self._store.read() as connection:
+            return list(watch_state.state_keys(connection, schedules, self._name))
+
+    def calls(self) -> Calls:
+        calls = Calls()
+        if self._is_woken or self._followed:
+            with self._store.read() as connection:
+                for number, resource in watch_state.load_wakes(connection, self._name, self._woken_up_to):
+                    calls.woken.append(resource)
+                    self._woken_up_to = max(self._woken_up_to, number)
+                for watch, after in self._followed.items():
+                    for number, resource in capture.changed_resources(connection, watch, after):
+                        calls.changed.append((watch, resource))
+                        self._followed[watch] = number
+        return calls
+
+    def save_step(self, step: Step) -> None:
+        cursor = json.dumps(step.cursor)
+        if step.changes or step.states or cursor != self._cursor:
+            with self._write() as connection:
+                copied = len(step.changes) * step.initial
+                capture.append_changes(connection, self._name, step.changes, clock.now(), copied)
+                watch_state.save_states(connection, contents, self._name, step.states)
+                capture.save_watch(connection, self._name, cursor=cursor)
+            self._cursor = cursor
+
+    def save_page(self, page: Page) -> None:
+        with self._write() as connection:
+            name, now = self._name, clock.now()
+            if page.seen:
+                self._log(connection, page)
+            watch_state.save_states(connection, schedules, name, page.schedules)
+            capture.tally(connection, name, now, page.counts)
+            if page.report is not None:
+                texts = {"policy": json.dumps(page.policy), "report": json.dumps(page.report)}
+                capture.save_watch(connection, name, reported_at=now, **texts)
+            if page.healthy:
+                capture.mark_healthy(connection, name, *page.healthy)
+            if (up_to := self._woken_up_to) > self._dropped_up_to:
+                watch_state.drop_wakes(connection, name, up_to)
+                self._dropped_up_to = up_to
+
+    def _log(self, connection: Connection, page: Page) -> None:
+        stored = watch_state.load_states(connection, contents, self._name, (one.key for one in page.seen))
+        changes, states = news(page.seen, stored)
+        copied = sum(one.key in page.copies for one, _ in changes)
+        capture.append_changes(connection, self._name, [found for _, found in changes], clock.now(), copied)
+        watch_state.save_states(connection, contents, self._name, states)
+        if links := [one.link for one, _ in changes if one.link]:
+            for woken in woken_by(self._watch):
+                watch_state.add_wakes(connection, woken, links, capture.newest_id(connection))
+
+    def prune(self) -> None:
+        """Apply retention, in short transactions. What `on_change` has not taken yet is kept."""
+        now, kept = clock.now(), timedelta(self._watch.retention_days)
+        with self._lease.write() as connection:
+            capture.prune_activity(connection, self._name, now - timedelta(self._config.retention_days))
+            watch_state.prune_deliveries(connection, self._name, now - max(kept, _IDS_KEPT))
+            row = capture.load_watch(connection, self._name)
+        while row:
+            with self._lease.write() as connection:
+                up_to = row.delivered_id if self._watch.on_change else row.last_id
+                if not capture.prune_changes(connection, self._name, now - kept, up_to):
+                    return
