@@ -41,7 +41,9 @@ def main() -> None:
     try:
         app(prog_name="pipegauge")
     except (PipegaugeError, OSError) as error:
-        typer.echo(f"error: {error}", err=True)
+        from pipegauge._render.text import printable
+
+        typer.echo("error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
         sys.exit(2)
     except Exception as error:  # Python's own status, 1, would read as "anomalies found"
         if os.environ.get("PIPEGAUGE_DEBUG"):

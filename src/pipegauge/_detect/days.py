@@ -2,6 +2,7 @@
 
 from datetime import date, timedelta
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def _near(holiday: Array, business: Array) -> Array:
     for _ in range(2):
         near |= ~business & (np.roll(near, 1) | np.roll(near, -1))
     numbers = np.flatnonzero(holiday)
-    for earlier, later in zip(numbers, numbers[1:], strict=False):
+    for earlier, later in pairwise(numbers):
         if later - earlier <= 7:
             near[earlier - 2 : later + 3] = True
     return near

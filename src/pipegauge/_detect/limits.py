@@ -10,13 +10,13 @@ from pipegauge._model.words import count, counts, duration, durations
 _OBSERVED, _REASON = pl.col("observed"), pl.col("reason")
 _IS_ROWS, _IS_DURATION = pl.col("check") == "rows", pl.col("check") == "duration"
 _IS_ANOMALOUS = pl.col("verdict") == "anomalous"
-_FORESIGHT_DAYS = 120
+_FORESIGHT_DAYS = 365
 
 
 def steer(verdicts: pl.DataFrame, settings: PipelineSettings) -> pl.DataFrame:
     """`verdicts` are findings, with their runs' `local` and `mark`."""
     if settings.direction != "both":
-        is_rise = _OBSERVED > pl.col("expected")
+        is_rise = pl.col("expected") < _OBSERVED
         ignores_rises = _IS_ROWS if settings.direction == "worse" else pl.lit(settings.direction == "down")
         is_ignored = _IS_ANOMALOUS & (_IS_ROWS | _IS_DURATION) & (is_rise == ignores_rises)
         verdicts = _excuse(verdicts, is_ignored, f'; not flagged, as direction = "{settings.direction}"')
@@ -27,7 +27,10 @@ def steer(verdicts: pl.DataFrame, settings: PipelineSettings) -> pl.DataFrame:
             reason=pl.when(broken).then(reason).otherwise(_REASON),
         )
     if settings.deadline is not None:
-        verdicts = verdicts.with_columns(reason=_REASON + _foresight(settings.deadline).fill_null(""))
+        trend = pl.col("details").str.json_path_match("$.daily_trend").cast(pl.Float64)
+        usual = pl.when(pl.col("method") == "drift").then(_OBSERVED).otherwise("expected")
+        warning = pl.when(_IS_DURATION).then(foresight(settings.deadline, usual, trend))
+        verdicts = verdicts.with_columns(reason=_REASON + warning.fill_null(""))
     is_marked = pl.col("mark").is_in(["expected", "new_normal"])
     return _excuse(verdicts, _IS_ANOMALOUS & is_marked, "; marked as expected")
 
@@ -50,17 +53,17 @@ def _broken_limits(settings: PipelineSettings) -> list[tuple[pl.Expr, str, pl.Ex
     limits = []
     if (least := settings.min_rows) is not None:
         limits.append(
-            (_IS_ROWS & (_OBSERVED < least), "floor", rows + f", under the floor of {count(least)}")
+            (_IS_ROWS & (least > _OBSERVED), "floor", rows + f", under the floor of {count(least)}")
         )
     if (most := settings.max_rows) is not None:
         limits.append(
-            (_IS_ROWS & (_OBSERVED > most), "ceiling", rows + f", over the ceiling of {count(most)}")
+            (_IS_ROWS & (most < _OBSERVED), "ceiling", rows + f", over the ceiling of {count(most)}")
         )
     if settings.min_duration:
         seconds = settings.min_duration.total_seconds()
         limits.append(
             (
-                _IS_DURATION & (_OBSERVED < seconds),
+                _IS_DURATION & (seconds > _OBSERVED),
                 "floor",
                 took + f", under the floor of {duration(seconds)}",
             )
@@ -69,7 +72,7 @@ def _broken_limits(settings: PipelineSettings) -> list[tuple[pl.Expr, str, pl.Ex
         seconds = settings.max_duration.total_seconds()
         limits.append(
             (
-                _IS_DURATION & (_OBSERVED > seconds),
+                _IS_DURATION & (seconds < _OBSERVED),
                 "ceiling",
                 took + f", over the ceiling of {duration(seconds)}",
             )
@@ -96,17 +99,11 @@ def _said(deadline: time | timedelta) -> str:
     return duration(deadline.total_seconds()) if isinstance(deadline, timedelta) else f"{deadline:%H:%M}"
 
 
-def _foresight(deadline: time | timedelta) -> pl.Expr:
-    trend = pl.col("details").str.json_path_match("$.daily_trend").cast(pl.Float64)
-    usual = pl.when(pl.col("method") == "drift").then(_OBSERVED).otherwise("expected")
-    days = ((_until(deadline) / usual).log() / trend.log1p()).ceil()
-    is_near = (
-        _IS_DURATION & (trend > 0) & (days > 0) & ((days <= _FORESIGHT_DAYS) | (pl.col("method") == "drift"))
+def foresight(deadline: time | timedelta, seconds: pl.Expr, daily_trend: pl.Expr) -> pl.Expr:
+    """The end of a sentence that says when the trend will miss the deadline. Null if that is far off."""
+    days = ((_until(deadline) / seconds).log() / daily_trend.log1p()).ceil()
+    day = pl.col("local") + pl.duration(days=days.clip(0, _FORESIGHT_DAYS).cast(pl.Int64, strict=False))
+    warning = pl.format(
+        f"; at this rate it will miss its deadline of {_said(deadline)} on {{}}", day.dt.date()
     )
-    day = pl.col("local") + pl.duration(days=days.clip(0, 36_500).cast(pl.Int64, strict=False))
-    return pl.when(is_near).then(
-        pl.format(
-            f"; at this rate it will miss its deadline of {_said(deadline)} on {{}}",
-            day.dt.strftime("%Y-%m-%d"),
-        )
-    )
+    return pl.when((daily_trend > 0) & days.is_between(1, _FORESIGHT_DAYS)).then(warning)

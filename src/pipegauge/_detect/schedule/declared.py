@@ -1,10 +1,10 @@
 """Missed and upcoming slots under a cron schedule."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
-from itertools import islice, takewhile
-from collections.abc import Iterator
 from heapq import merge
+from itertools import islice, takewhile
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -79,8 +79,9 @@ def _missed(
     weeks = sorted({week for first, last in spans.tolist() for week in range(first, last + 1)})
     due = np.concatenate([np.empty(0, np.int64), *(_slots_in_week(cron, week) for week in weeks)])
     due = due[due >= max(starts[0], resumed)]
-    gap = np.searchsorted(starts, due + _early(grace), "right") - 1
-    due = due[(due > starts[gap] + busy[gap]) & (due + grace < ends[gap]) & (due <= watched_until[gap])]
+    gap = np.searchsorted(starts, due, "right") - 1
+    is_unmet = (due > starts[gap] + np.maximum(busy[gap], _early(grace))) & (due + grace < ends[gap])
+    due = due[is_unmet & (due <= watched_until[gap])]
 
     unwatched = (
         next(_slots_after(cron, int(watched_until[-1])), until) if watched_until[-1] < until else until
@@ -94,7 +95,7 @@ def _missed(
 
 def _early(grace: int) -> int:
     """Clocks differ a little, so a run may seem to start before its slot."""
-    return min(grace // 4, 5 * MINUTE, 20 + grace // 15)
+    return min(grace // 10, 5 * MINUTE)
 
 
 def _grace(cron: _Cron, settings: PipelineSettings) -> int:

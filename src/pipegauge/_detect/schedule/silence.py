@@ -24,10 +24,12 @@ def sort_gaps(rhythm: Record, times: Array, most: int) -> int:
 @helper
 def learn_silence(rhythm: Record, times: Array) -> int:
     """Set the longest silence that is usual, and return the kind of rhythm."""
+    if times[-1] - times[0] < DAY:  # it may yet turn out to rest at night
+        return UNKNOWN
     count, gaps = sort_gaps(rhythm, times, GAPS), rhythm.scratch
     if count == 0:  # a start every few seconds
         rhythm.longest_silence = LEAST_SILENCE
-        return INTERVAL if times[-1] - times[0] > LEAST_SILENCE else UNKNOWN
+        return INTERVAL
     rhythm.gap = gaps[count // 2]
     if (
         count >= 3
@@ -57,4 +59,7 @@ def silence_allowed(rhythm: Record, times: Array) -> int:
             longest, second, seen = max(longest, length), max(second, min(longest, length)), seen + 1
         quiet = second if seen > 2 else longest  # once may have been an outage
         allowed = max(allowed, quiet + rhythm.longest_silence)
+    is_first_weekend = times[-1] - times[0] < 7 * DAY and (times[-1] // DAY + 3) % 7 in (4, 5)
+    if is_first_weekend and allowed > DAY // 4:  # it rests at night, so perhaps now too
+        allowed = max(allowed, 3 * DAY + DAY // 2)
     return int(allowed)

@@ -26,6 +26,8 @@ from pipegauge._detect.schedule.weekly import learn_weekly
 SUMMARY = ("kind", "gap", "slots", "first_time", "last_time", "days", "month_rule")
 # `due` is on the wall clock for a slot, and in UTC for a silence.
 SLOT = np.dtype([(name, "i8") for name in ("series", "due", "grace", "runs", "is_retired", *SUMMARY)])
+YOUNG_RUNS = 64
+CLOCK_CHANGE = 65 * MINUTE
 FASTEST_SLOTS = 4 * MINUTE + 30
 
 
@@ -55,9 +57,9 @@ def walk(
         first, end, learned_from = bounds[series], bounds[series + 1], -1
         skipped = first_after(utc.starts[first:end], utc.since[series])
         for i in range(first + max(skipped - 1, 0), end):
-            # Learn once a day, from what was known at that day's first run.
+            # Once past its first runs, learn only once a day, from what was known at the day's first run.
             opening = first + first_after(local.starts[first:end], local.starts[i] // DAY * DAY - 1)
-            opening = i if opening - first < 16 and i - first < 64 else max(opening, min(i, first + 63))
+            opening = max(opening, min(i, first + YOUNG_RUNS))
             if opening != learned_from:
                 _learn(rhythm, local.starts[first : opening + 1], utc.starts[first : opening + 1], days)
                 learned_from = opening
@@ -77,32 +79,30 @@ def walk(
 
 @helper
 def _learn(rhythm: Record, local: Array, utc: Array, days: Array) -> None:
-    rhythm.kind, rhythm.runs, rhythm.slots = UNKNOWN, len(local), 0
-    if len(local) < 4:
-        return
-    count = sort_gaps(rhythm, local, 24)
-    if count >= 3:
-        short, rhythm.gap, long = (
-            rhythm.scratch[count // 4],
-            rhythm.scratch[count // 2],
-            rhythm.scratch[3 * count // 4],
-        )
-        is_fixed_period = long - short < 3 * HOUR and rhythm.gap % (7 * DAY) // HOUR in (0, 167)
-        # Frequent reruns make the short gaps no guide to how far apart the slots are.
-        for gap in (short, long):
-            rhythm.tolerance = min(3 * gap // 10, 3 * HOUR)
-            if (
-                gap >= FASTEST_SLOTS
-                and (gap == short or gap > 2 * short)
-                and learn_weekly(rhythm, local, days)
-            ):
-                rhythm.kind = WEEKLY
-                return
-        if long > 20 * HOUR and not is_fixed_period and learn_monthly(rhythm, local, days):
-            rhythm.kind = MONTHLY
-            return
-    rhythm.slots = 0
-    rhythm.kind = learn_silence(rhythm, utc)
+    rhythm.runs = len(local)
+    rhythm.kind = _learn_slots(rhythm, local, days)
+    if rhythm.kind == UNKNOWN:
+        rhythm.slots = 0
+        rhythm.kind = learn_silence(rhythm, utc)
+
+
+@helper
+def _learn_slots(rhythm: Record, times: Array, days: Array) -> int:
+    count, gaps = sort_gaps(rhythm, times, 24), rhythm.scratch
+    if count < 3:
+        return UNKNOWN
+    short, rhythm.gap, long = gaps[count // 4], gaps[count // 2], gaps[3 * count // 4]
+    # Every 7 hours or every 14 days: a steady beat that neither the day, the week nor the month keeps.
+    beats = (DAY if rhythm.gap < 1.1 * DAY else 7 * DAY) / rhythm.gap
+    is_off_beat = abs(beats - round(beats)) > 0.1 or rhythm.gap > 8 * DAY
+    if is_off_beat and long - short < min(rhythm.gap // 20, 3 * HOUR) and not 29 < rhythm.gap / DAY < 32:
+        return UNKNOWN
+    # Frequent reruns make the short gaps no guide to how far apart the slots are.
+    for gap in (short, long):
+        rhythm.tolerance = min(3 * gap // 10, 3 * HOUR)
+        if gap >= FASTEST_SLOTS and (gap == short or gap > 2 * short) and learn_weekly(rhythm, times, days):
+            return WEEKLY
+    return MONTHLY if long > 20 * HOUR and learn_monthly(rhythm, times, days) else UNKNOWN
 
 
 @helper
@@ -131,12 +131,10 @@ def _miss_slots(
             due = day.number * DAY + rhythm.time[k]
             if not _is_due(rhythm, k, day):
                 continue
-            if due <= last + 65 * MINUTE and abs(last - due) <= max(rhythm.tolerance, 0) + (
-                65 * MINUTE if _step(rhythm, k) > 90 * MINUTE else 0
-            ):
-                lag = max(
-                    0, last - due
-                )  # a job that was late last time, or whose clock differs, will be again
+            if 0 <= last - due <= max(rhythm.tolerance, CLOCK_CHANGE if _step(rhythm, k) > HOUR else 0):
+                lag = (
+                    last - due
+                )  # a job that was late last time, or keeps another zone's clock, will be again
             is_movable = rhythm.kind == MONTHLY and rhythm.shuns_days_off and not day.is_business
             if due <= last + max(MOVED_OFF if is_movable else rhythm.tolerance, busy) or due < quiet_from:
                 continue

@@ -19,6 +19,8 @@ _CAME, _NO_EVIDENCE = -1, -2  # otherwise a match is the index of the gap in whi
 @helper
 def learn_weekly(rhythm: Record, times: Array, days: Array) -> bool:
     """Try each recent run's time of day as a slot, and keep those that runs have attended."""
+    if not (_repeats(rhythm, times, DAY) or _repeats(rhythm, times, 7 * DAY)):
+        return False
     rhythm.slots = tried = attended = due = 0
     outage = _outage_length(rhythm, times)
     lately = times[-1] - 8 * DAY
@@ -44,10 +46,24 @@ def learn_weekly(rhythm: Record, times: Array, days: Array) -> bool:
                 if weekdays >> (latest_day - back + 3) % 7 & 1 and rhythm.matches[back] != _NO_EVIDENCE:
                     due += 1
                     attended += rhythm.matches[back] == _CAME
-    # Among many runs at random times, a few line up by chance. A schedule accounts for most of them.
+    # A schedule accounts for most of the runs, or is kept too well for the rest to matter.
     runs = len(times) - first_after(times, times[-1] - 28 * DAY)
     is_reliable = attended >= 12 and attended >= 0.9 * due and attended >= 0.3 * runs
     return attended >= 0.6 * runs or is_reliable
+
+
+@helper
+def _repeats(rhythm: Record, times: Array, period: int) -> bool:
+    """Whether runs have a twin one period earlier far more often than a little off that, as by chance."""
+    first = max(0, min(first_after(times, times[-1] - 21 * DAY), len(times) - 12))
+    tried = lead = 0
+    for i in range(len(times) - 1, first - 1, -(1 + (len(times) - first) // 96)):
+        twin = times[i] - period
+        if twin >= times[0] - rhythm.tolerance:
+            tried += 1
+            for moment, vote in ((twin, 1), (twin + 5 * rhythm.tolerance // 3, -1)):
+                lead += vote * (abs(nearest(times, first_after(times, moment), moment)) <= rhythm.tolerance)
+    return tried >= 3 and lead >= 0.4 * tried
 
 
 @helper

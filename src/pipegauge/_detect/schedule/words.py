@@ -3,7 +3,7 @@
 from pipegauge._detect.days import WEEKDAYS
 from pipegauge._detect.schedule import monthly
 from pipegauge._detect.schedule.rhythm import INTERVAL, MONTHLY, UNKNOWN, WEEKLY
-from pipegauge._model.words import duration, ordinal
+from pipegauge._model.words import duration, listed, ordinal
 
 _WEEKS = {0b1111111: "daily", 0b0011111: "on weekdays", 0b1100000: "at weekends"}
 
@@ -15,15 +15,18 @@ def rhythm_in_words(
     if kind == UNKNOWN:
         return None
     if kind == MONTHLY:
-        return f"on the {_listed([_day(month_rule, v) for v in range(40) if days >> v & 1])} of the month at {first}"
+        chosen = [_day(month_rule, value) for value in range(days.bit_length()) if days >> value & 1]
+        return f"on the {listed(chosen)} of the month at {first}"
     if kind != WEEKLY:
+        unit = next(unit for unit in (3600, 60, 1) if gap >= 5 * unit)
+        gap = round(gap / unit) * unit
         return (
             f"about every {duration(gap)}"
             if kind == INTERVAL
             else f"irregularly, typically {duration(gap)} apart"
         )
     names = [f"{name}s" for number, name in enumerate(WEEKDAYS) if days >> number & 1]
-    week = _WEEKS.get(days & 0b1111111) or f"on {_listed(names)}"
+    week = _WEEKS.get(days & 0b1111111) or f"on {listed(names)}"
     if slots > 2:
         return f"{week}, {slots} times from {first} to {last}"
     return f"{week} at {first}" if slots == 1 else f"{week} at {first} and {last}"
@@ -40,7 +43,3 @@ def _day(rule: int, value: int) -> str:
         monthly.NTH_WEEKDAY: f"{ordinal((value - 1) // 7 + 1)} {weekday}",
         monthly.LAST_WEEKDAY: f"last {weekday}",
     }[rule]
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -7,11 +7,11 @@ import numpy as np
 
 from pipegauge._detect.compiled import Record, helper, median_of_start
 from pipegauge._detect.seasonal.cycles import (
-    CELLS,
     CYCLES,
     HOUR_CELLS,
     WEEK_HOUR_CELLS,
     end_turn,
+    end_week,
     gather,
     swing_of,
 )
@@ -100,12 +100,9 @@ def learn_shape(known: Record, value: float, peak: float, week_hour: int) -> Non
     if known.filled:
         known.day_runs += 1
         known.day_excess += value - known.opening_level - shape_at(known, week_hour)
-    cycles, weekday, hour = known.cycles, week_hour // 24, HOUR_CELLS + week_hour % 24
     value -= peak + known.trend * ((known.today - known.first_day) % 7)
-    gather(cycles, weekday, value - cycles.effect[hour])
-    gather(cycles, hour, value)
-    if known.runs_a_day > 1.5:
-        gather(cycles, WEEK_HOUR_CELLS + week_hour, value - cycles.effect[hour] - cycles.effect[weekday])
+    gather(known.cycles, HOUR_CELLS + week_hour % 24, value, 1)
+    gather(known.cycles, WEEK_HOUR_CELLS + week_hour, value, 1)
 
 
 @helper
@@ -135,9 +132,7 @@ def start_day(known: Record, day: Record, measure: Measure) -> None:
     change = end_turn(known.cycles, HOUR_CELLS, WEEK_HOUR_CELLS, noise, reach, measure.proof)
     week = (day.number - known.first_day) // 7
     if week != known.week:
-        change = max(change, end_turn(known.cycles, 0, HOUR_CELLS, noise, reach, measure.proof))
-        if known.runs_a_day > 1.2:
-            change = max(change, end_turn(known.cycles, WEEK_HOUR_CELLS, CELLS, noise, reach, measure.proof))
+        change = max(change, end_week(known.cycles, noise, reach, measure.proof, known.runs_a_day > 1.2))
         known.weekly_swing = swing_of(known.cycles, 0, HOUR_CELLS)
         known.daily_swing = swing_of(known.cycles, HOUR_CELLS, WEEK_HOUR_CELLS)
         known.trend = trend_of(known.trail, day.number)
@@ -145,7 +140,7 @@ def start_day(known: Record, day: Record, measure: Measure) -> None:
     if change > max(2 * noise, 0.05):
         _relearn_level(known)
         if week <= 2:  # what was seen before the shape was known is misleading
-            cap_errors(known.noise, 2 * noise)
+            cap_errors(known.noise, 3 * noise)
             known.trail.count = 0
 
     known.today, known.week, known.month_class = day.number, week, class_of(day)

@@ -27,9 +27,9 @@ CYCLES = np.dtype(
 
 
 @helper
-def gather(cycles: Record, cell: int, value: float) -> None:
-    cycles.total[cell] += value
-    cycles.runs[cell] += 1
+def gather(cycles: Record, cell: int, total: float, runs: float) -> None:
+    cycles.total[cell] += total
+    cycles.runs[cell] += runs
 
 
 @helper
@@ -58,6 +58,26 @@ def end_turn(cycles: Record, first: int, end: int, noise: float, reach: float, p
             change = max(change, abs(cycles.effect[cell] - before))
         cycles.total[cell] = cycles.runs[cell] = 0
     return change
+
+
+@helper
+def end_week(cycles: Record, noise: float, reach: float, proof: float, has_hours: bool) -> float:
+    """The weekdays take what the hours of the day leave unexplained, and the hours of the week the rest."""
+    for hour in range(168):
+        cell = WEEK_HOUR_CELLS + hour
+        if cycles.runs[cell]:
+            cycles.total[cell] -= cycles.runs[cell] * cycles.effect[HOUR_CELLS + hour % 24]
+            gather(cycles, hour // 24, cycles.total[cell], cycles.runs[cell])
+            cycles.runs[cell] *= has_hours
+            cycles.total[cell] *= has_hours
+    change = end_turn(cycles, 0, HOUR_CELLS, noise, reach, proof)
+    if not has_hours:
+        return change
+    for hour in range(168):
+        cycles.total[WEEK_HOUR_CELLS + hour] -= (
+            cycles.runs[WEEK_HOUR_CELLS + hour] * cycles.effect[hour // 24]
+        )
+    return max(change, end_turn(cycles, WEEK_HOUR_CELLS, CELLS, noise, reach, proof))
 
 
 @helper

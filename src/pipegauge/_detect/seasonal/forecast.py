@@ -11,7 +11,7 @@ from pipegauge._detect.seasonal.load import follows_rows, time_for
 from pipegauge._detect.seasonal.measure import Measure
 from pipegauge._detect.seasonal.month import month_effect
 from pipegauge._detect.seasonal.noise import error_at, reach_of
-from pipegauge._detect.seasonal.zeros import is_ever_shut, is_often_empty, is_shut
+from pipegauge._detect.seasonal.zeros import chance_of_empty, is_ever_shut, is_often_empty, is_shut
 
 LEARNING, NORMAL, ANOMALOUS, NEW_LEVEL, DRIFT, PRECEDENTED = range(6)
 LEARNED_AFTER = 5
@@ -44,7 +44,7 @@ def forecast(known: Record, now: Record, day: Record, week_hour: int, load: floa
     now.hour = shape_at(known, week_hour) - now.weekday
     now.is_hourly = known.runs_a_day > 1.5 and (known.daily_swing > 0.05 or abs(now.hour) > 0.05)
     now.down, now.up = reach_of(known.noise, measure)
-    below = above = -0.3 * now.up  # the band already covers a little doubt
+    below = above = -0.4 * now.up  # the band already covers a little doubt
     for cell in (day.weekday, HOUR_CELLS + week_hour % 24, WEEK_HOUR_CELLS + week_hour):
         below, above = below + known.cycles.below[cell], above + known.cycles.above[cell]
 
@@ -68,7 +68,8 @@ def forecast(known: Record, now: Record, day: Record, week_hour: int, load: floa
     now.is_shut = now.may_be_empty = False
     if measure.is_count:
         now.is_shut = is_shut(known.zeros, week_hour)
-        is_sparse = now.centre < np.log(SMALL_COUNT + 1) and error_at(known.noise, 0.8) > 0.1
+        is_erratic = error_at(known.noise, 0.8) > 0.1 or chance_of_empty(known.zeros, week_hour) > 0.1
+        is_sparse = now.centre < np.log(SMALL_COUNT + 1) and is_erratic
         is_off = day.kind == SPECIAL or (day.kind != ORDINARY and is_ever_shut(known.zeros, week_hour % 24))
         now.may_be_empty = now.is_shut or is_sparse or is_off or is_often_empty(known.zeros)
     set_bounds(now, now.centre, measure)

@@ -6,7 +6,7 @@ from pipegauge._detect.history import FINDING_SCHEMA, findings
 from pipegauge._detect.seasonal.drift import LEAST_FALL
 from pipegauge._detect.seasonal.forecast import ANOMALOUS, DRIFT, LEARNING, NEW_LEVEL
 from pipegauge._detect.seasonal.readings import COLUMNS, TEACHES, read
-from pipegauge._detect.seasonal.reasons import reason
+from pipegauge._detect.seasonal.reasons import with_reasons
 from pipegauge._detect.settings import PipelineSettings
 
 _VERDICTS = {LEARNING: "learning", ANOMALOUS: "anomalous", DRIFT: "anomalous"}
@@ -38,7 +38,7 @@ def _findings(readings: pl.DataFrame, check: str) -> pl.DataFrame:
     is_drift, is_judged = outcome == DRIFT, outcome != LEARNING
     has_band = is_judged & ~is_drift
     return findings(
-        readings,
+        with_reasons(readings, check),
         check=pl.lit(check),
         method=pl.when(is_drift).then(pl.lit("drift")).otherwise(pl.lit("seasonal")),
         verdict=outcome.replace_strict(_VERDICTS, default="normal"),
@@ -50,7 +50,6 @@ def _findings(readings: pl.DataFrame, check: str) -> pl.DataFrame:
         upper=pl.when(has_band).then("upper"),
         score=pl.when(is_drift).then(pl.col("moved").abs() / LEAST_FALL).when(is_judged).then(score),
         threshold=pl.when(is_judged).then(1.0),
-        reason=reason(check),
         details=pl.struct(
             level=(pl.col("level").exp() - 1).round_sig_figs(6),
             **{

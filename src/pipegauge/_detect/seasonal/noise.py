@@ -54,7 +54,7 @@ def reach_of(noise: Record, measure: Measure) -> tuple[float, float]:
     reach = measure.body_weight * error_at(noise, 0.8) + error_at(noise, 0.9) + 0.8 * error_at(noise, 0.96)
     drops, rises = noise.side_mean[0], noise.side_mean[1]
     skew = (rises - drops) / (rises + drops + 1e-9) * noise.count / (noise.count + 2 * SIDE_PRIOR)
-    skew = min(max(skew, -0.3), 0.3)
+    skew = min(max(skew, -measure.most_skew), measure.most_skew)
     down = max(reach * (1 - skew) * measure.drop_weight, measure.least_drop)
     return down * young, max(reach * (1 + skew), measure.least_rise) * young
 

@@ -38,7 +38,7 @@ def read(
     baselines, readings = np.zeros(2, BASELINE), np.zeros(runs.judged.sum() + 1, READING)
     walk(runs, days_around(local, settings.country, settings.special_days), measure, baselines, readings)
     found = history.filter(wanted).with_columns(observed=observed)
-    return found.hstack(pl.from_numpy(readings[:-1])), baselines[0]
+    return found.hstack(pl.from_numpy(readings[:-1])), baselines.view(np.recarray)[0]
 
 
 def _writable(column: pl.Series) -> Array:

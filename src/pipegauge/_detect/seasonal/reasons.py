@@ -8,7 +8,7 @@ from pipegauge._detect.seasonal.forecast import DRIFT, LEARNING, NEW_LEVEL, PREC
 from pipegauge._detect.seasonal.month import CLASS_NAMES
 from pipegauge._model.words import counts, durations
 
-_OBSERVED, _EXPECTED, _OUTCOME = pl.col("observed"), pl.col("expected"), pl.col("outcome")
+_OBSERVED, _OUTCOME = pl.col("observed"), pl.col("outcome")
 _DAY_NOTES = {
     NEAR_HOLIDAY: ", allowing for a public holiday close by",
     HOLIDAY: ", allowing for a public holiday",
@@ -16,92 +16,96 @@ _DAY_NOTES = {
 }
 
 
-def reason(check: str) -> pl.Expr:
+def with_reasons(readings: pl.DataFrame, check: str) -> pl.DataFrame:
     say = counts if check == "rows" else durations
-    seen = pl.format("{} rows", say(_OBSERVED)) if check == "rows" else pl.format("Took {}", say(_OBSERVED))
-    seen = seen.str.replace(r"^1 rows", "1 row")
-    band = pl.format("(expected {} to {})", say(pl.col("lower")), say(pl.col("upper")))
-    usual = say(_EXPECTED)
-    note = pl.col("day_kind").replace_strict(_DAY_NOTES, default="")
-    rate = (pl.col("trend").exp() - 1).abs().mul(100).round(1)
-    moved = _change(pl.col("moved").exp(), "above", "below")
-    spell = pl.when((_OBSERVED == 0) & (pl.col("spell") > 0)).then(
+    readings = readings.with_columns(
+        seen=_counted(_OBSERVED, "row") if check == "rows" else "Took " + durations(_OBSERVED),
+        usual=say(pl.col("expected")),
+        occasion=_occasion() + pl.col("day_kind").replace_strict(_DAY_NOTES, default=""),
+    )
+    is_empty = (_OBSERVED == 0) & pl.lit(check == "rows")
+    spell = pl.when(is_empty & (pl.col("spell") > 0)).then(
         pl.format(" for {} runs in a row", pl.col("spell") + 1)
     )
-    return (
+    ordinary = pl.format(
+        "{}{}, {} the {} usual{} (expected {} to {})",
+        "seen",
+        spell.fill_null(""),
+        _compared(_OBSERVED / pl.col("expected")),
+        "usual",
+        "occasion",
+        say(pl.col("lower")),
+        say(pl.col("upper")),
+    )
+    # The other sentences are rare, so they are built for their own rows alone.
+    is_rare = _OUTCOME.is_in([LEARNING, DRIFT, NEW_LEVEL, PRECEDENTED]) | (is_empty & (pl.col("lower") == 0))
+    rare = readings.filter(is_rare)
+    found = [readings.filter(~is_rare).with_columns(reason=ordinary)]
+    return pl.concat([*found, rare.with_columns(reason=_rare_reason(check))] if rare.height else found)
+
+
+def _rare_reason(check: str) -> pl.Expr:
+    moved = _compared(pl.col("moved").exp())
+    rate = (pl.col("trend").exp() - 1).abs().mul(100).round(1)
+    slide = f"{'falling' if check == 'rows' else 'slowing'} by {{}}% a day over {SLIDING_DAYS} days"
+    return pl.col("seen") + (
         pl.when(_OUTCOME == LEARNING)
         .then(
             pl.format(
-                "{}; too early to judge, with {} earlier runs to learn from", seen, "history"
-            ).str.replace(" 1 earlier runs", " 1 earlier run")
+                "; too early to judge, with {} to learn from", _counted(pl.col("history"), "earlier run")
+            )
         )
         .when(_OUTCOME == DRIFT)
-        .then(
-            pl.format(
-                f"{{}}; {'falling' if check == 'rows' else 'slowing'} by {{}}% a day over {SLIDING_DAYS} days, and now {{}} its earlier steady level",
-                seen,
-                rate,
-                moved,
-            )
-        )
+        .then(pl.format(f"; {slide}, and now {{}} its earlier steady level", rate, moved))
         .when(_OUTCOME == NEW_LEVEL)
-        .then(pl.format("{}; about {} is accepted as the new level, {} the old one", seen, usual, moved))
+        .then(pl.format("; about {} is accepted as the new level, {} the old one", "usual", moved))
         .when(_OUTCOME == PRECEDENTED)
-        .then(pl.format("{}, like an earlier run that was marked as expected", seen))
-        .when((_OBSERVED == 0) & (pl.col("lower") == 0) & pl.lit(check == "rows"))
-        .then(pl.format("0 rows, which is not unusual{}{}", _occasion(always=pl.col("is_shut")), note))
-        .otherwise(
-            pl.format(
-                "{}{}, {} the {} usual{}{} {}",
-                seen,
-                spell.fill_null(""),
-                _change(_OBSERVED / _EXPECTED, "above", "below"),
-                usual,
-                _occasion(always=pl.lit(False)),
-                note,
-                band,
-            )
-        )
+        .then(pl.lit(", like an earlier run that was marked as expected"))
+        .otherwise(", which is not unusual" + pl.col("occasion"))
     )
 
 
-def _change(ratio: pl.Expr, above: str, below: str) -> pl.Expr:
-    """`58% below`, `close to` or `3.1 times`."""
+def _counted(number: pl.Expr, noun: str) -> pl.Expr:
+    return counts(number.cast(pl.Float64)) + pl.when(number == 1).then(pl.lit(f" {noun}")).otherwise(
+        pl.lit(f" {noun}s")
+    )
+
+
+def _compared(ratio: pl.Expr) -> pl.Expr:
+    """`58% below`, `the same as` or `3.1 times`."""
     percent = ((ratio - 1) * 100).abs().round().cast(pl.Int64, strict=False)
+    times = pl.when(ratio < 9.95).then(ratio.round(1)).otherwise(ratio.round()).cast(pl.String)
     return (
         pl.when(ratio.is_nan() | (percent == 0))
         .then(pl.lit("the same as"))
-        .when(ratio.is_infinite())
-        .then(pl.lit(above))
-        .when(ratio >= 9.95)
-        .then(pl.format("{} times", counts(ratio.fill_nan(0))))
+        .when(ratio > 1e6)
+        .then(pl.lit("far above"))
         .when(ratio >= 2)
-        .then(pl.format("{} times", ratio.round(1)))
+        .then(times.str.strip_suffix(".0") + " times")
         .otherwise(
-            pl.format("{}% {}", percent, pl.when(ratio > 1).then(pl.lit(above)).otherwise(pl.lit(below)))
+            percent.cast(pl.String) + pl.when(ratio > 1).then(pl.lit("% above")).otherwise(pl.lit("% below"))
         )
     )
 
 
-def _occasion(always: pl.Expr) -> pl.Expr:
+def _occasion() -> pl.Expr:
     """What the forecast went by: ` for a Tuesday`, ` for 3,500,000 rows`, or nothing."""
-    weekday = pl.col("local").dt.weekday().replace_strict(dict(enumerate(WEEKDAYS, 1)))
+    local = pl.col("local").dt
     day = (
         pl.when(pl.col("month") != 0)
-        .then(pl.format(" for {}", pl.col("month_class").replace_strict(CLASS_NAMES, default="")))
-        .when(pl.col("is_weekly") | always)
-        .then(pl.format(" for a {}", weekday))
+        .then(" for " + pl.col("month_class").replace_strict(CLASS_NAMES, default=""))
+        .when(pl.col("is_weekly") | pl.col("is_shut"))
+        .then(local.weekday().replace_strict({n: f" for a {name}" for n, name in enumerate(WEEKDAYS, 1)}))
         .otherwise(pl.lit(""))
     )
-    hour = pl.when(pl.col("is_hourly")).then(
-        pl.format(" at {}:00", pl.col("local").dt.hour().cast(pl.String).str.zfill(2))
-    )
-    # A big load that was allowed its time says so, even where the calendar would have served too.
-    excused = (pl.col("load") > 0) & (pl.col("observed").log1p() > pl.col("centre") + pl.col("up"))
+    hour = pl.when("is_hourly").then(local.hour().replace_strict({h: f" at {h:02}:00" for h in range(24)}))
+    # A big load that was allowed its time says so, even where the calendar predicts as well as the rows.
+    is_excused = (pl.col("load") > 0) & (_OBSERVED.log1p() > pl.col("centre") + pl.col("up"))
+    rows = counts(pl.when(pl.col("load") != 0).then("rows"))
     return (
         pl.when("by_load")
-        .then(pl.format(" for {} rows", counts(pl.col("rows"))))
-        .when(excused & (_OBSERVED <= pl.col("upper")))
-        .then(pl.format("{}, as {} rows take longer", day, counts(pl.col("rows"))))
+        .then(" for " + rows + " rows")
+        .when(is_excused & (_OBSERVED <= pl.col("upper")))
+        .then(day + ", as " + rows + " rows take longer")
         .otherwise(day + hour.fill_null(""))
     )

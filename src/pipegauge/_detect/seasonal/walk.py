@@ -112,17 +112,17 @@ def _take(
         _extend_streak(known, now, error, reach, measure)
     else:
         known.learned += 1
-        # Such a run passed only because the forecast was in doubt, so it says nothing about noise.
+        # A run that passed only because the forecast was in doubt says nothing of level or noise.
         is_excused = abs(error) > reach and known.filled >= LEARNED_AFTER
-        if known.filled and now.day_kind != ORDINARY and (is_excused or now.day_kind >= HOLIDAY):
-            coast(known.level)
-            return
-        if known.filled and not is_excused:
-            add_error(known.noise, error + now.load if now.by_load else error)
         if load > 0:
             if now.load:
                 add_error(known.load_noise, error if now.by_load else error - now.load)
             add_load(known.load, load, value)
+        if is_excused or (known.filled and now.day_kind >= HOLIDAY):
+            coast(known.level)
+            return
+        if known.filled:
+            add_error(known.noise, error + now.load if now.by_load else error)
         known.filled += 1
         known.streak = 0
         learn_level(known, value - now.month, week_hour)

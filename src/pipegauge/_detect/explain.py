@@ -1,0 +1,42 @@
+"""What has been learned about one pipeline."""
+
+from datetime import datetime, timedelta
+
+import polars as pl
+
+from pipegauge._detect.history import history_of
+from pipegauge._detect.judge import judge
+from pipegauge._detect.seasonal.lessons import lesson
+from pipegauge._detect.seasonal.readings import COLUMNS
+from pipegauge._detect.settings import PipelineSettings
+from pipegauge._model.lessons import Explanation
+from pipegauge._model.runs import PipelineFacts, Run, run_frame, tidy
+
+_STATES = {
+    "learning": "There are too few runs to know its schedule.",
+    "retired": "It has been silent for so long that it counts as retired.",
+    "paused": "It is paused, so no run is due.",
+    "unwatched": "It runs on demand, so no run is due.",
+}
+
+
+def explanation(
+    runs: pl.DataFrame, settings: PipelineSettings, as_of: datetime, facts: PipelineFacts
+) -> Explanation:
+    """`runs` are one pipeline's, none later than `as_of`."""
+    runs, name = tidy(runs), runs["pipeline"][0]
+    settings = settings.model_copy(update={"ignore": False})
+    outlook = judge(runs, lambda _: settings, as_of=as_of, since=as_of, facts={name: facts}).outlook
+    state, rhythm, due = outlook.select("state", "rhythm", "next_due_at").row(0)
+    upcoming = Run(name, max(due or as_of, runs["started_at"][-1] + timedelta(seconds=1)), status="running")
+    history = history_of(pl.concat([runs, run_frame([upcoming])]), settings.timezone, pl.lit(True))
+    return Explanation(
+        pipeline=name,
+        timezone=settings.timezone,
+        runs=runs.height,
+        schedule=_STATES.get(state) or f"It runs {rhythm}.",
+        next_due_at=due,
+        lessons=tuple(
+            lesson(history, check, settings) for check, column in COLUMNS.items() if runs[column].count()
+        ),
+    )

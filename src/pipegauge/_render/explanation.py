@@ -1,0 +1,31 @@
+"""What was learned about a pipeline, for the terminal."""
+
+from zoneinfo import ZoneInfo
+
+from pipegauge._model.lessons import Explanation
+from pipegauge._model.words import plural
+from pipegauge._render.terminal import Terminal
+
+_LEFT_OUT_SHOWN = 8
+
+
+def show_explanation(terminal: Terminal, learned: Explanation) -> None:
+    zone = ZoneInfo(learned.timezone)
+    terminal.say(
+        (learned.pipeline, "bold"), terminal.dot, plural(learned.runs, "run"), terminal.dot, learned.timezone
+    )
+    terminal.heading("Schedule")
+    terminal.say(learned.schedule, indent=2)
+    if learned.next_due_at:
+        terminal.say(
+            f"The next run is due on {learned.next_due_at.astimezone(zone):%A %Y-%m-%d at %H:%M}.", indent=2
+        )
+    for lesson in learned.lessons:
+        terminal.heading(f"{lesson.check.capitalize()}, from {plural(lesson.runs_learned, 'run')}")
+        for sentence in (*lesson.patterns, f"Next run: {lesson.next_run}", lesson.smallest_caught):
+            terminal.say(sentence, indent=2)
+        newest = lesson.left_out[::-1][: terminal.room_for(_LEFT_OUT_SHOWN)]
+        terminal.table(
+            ["Left out", "Why"], [(f"{at.astimezone(zone):%Y-%m-%d %H:%M}", why) for at, why in newest]
+        )
+        terminal.more(len(lesson.left_out) - len(newest))
