@@ -86,7 +86,8 @@ def as_watches(judgement: Judgement) -> Judgement:
     return Judgement(
         verdicts.with_columns(reason=pl.when(is_watch).then(reworded).otherwise("reason")),
         judgement.outlook.with_columns(
-            pl.when(~is_watch).then(pl.col("next_due_at", "rhythm")),
+            next_due_at=pl.when(~is_watch).then("next_due_at"),
+            rhythm=pl.when(is_watch).then(pl.lit("a count of changes")).otherwise("rhythm"),
             state=pl.when(is_watch).then(pl.lit("unwatched")).otherwise("state"),
         ),
     )

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from itertools import pairwise, takewhile
 from random import Random
 
 from cronsim import CronSim
 
 from pipegauge._model.runs import Run
 
+WATCHED_DAYS = 60
 OFFICE = (1.08, 1.0, 1.0, 1.02, 0.93, 0.35, 0.28)  # Monday first
 SHOP = (0.95, 0.9, 0.92, 1.0, 1.1, 1.35, 1.25)
 FLAT = (1.0,) * 7
@@ -37,7 +39,7 @@ def fleet(now: datetime) -> dict[str, list[Run]]:
         Job("inventory_snapshot", "0 3 * * *", 612_000, 1_500, noise=0.01),
         Job("web_events", "5 * * * *", 84_000, 170, SHOP, days=42),
         Job("crm_contacts", "0 4 * * *", 2_700, 230, OFFICE),
-        Job("support_tickets", "15 4 * * *", 640, 48, OFFICE),
+        Job("support_tickets", "15 4 * * *", 640, 48, days=WATCHED_DAYS),
         Job("ad_spend", "0 6 * * *", 5_300, 205),
         Job("email_events", "30 3 * * *", 148_000, 540, OFFICE),
         Job("fx_rates", "10 0 * * *", 168, 7, noise=0),
@@ -60,6 +62,13 @@ def fleet(now: datetime) -> dict[str, list[Run]]:
             for run in runs[name][which]
         ]
 
+    # `support_tickets` loads what its watch saw.
+    changes, tickets = list(ticket_changes(now)), runs["support_tickets"]
+    for place, (before, run) in enumerate(pairwise(tickets), 1):
+        rows = sum(count for at, count in changes if before.started_at < at <= run.started_at)
+        tickets[place] = replace(run, rows=rows)
+    del tickets[0]
+
     today = slice(-1, None)
     spoil("orders", today, rows=0.42)
     spoil("revenue_mart", today, seconds=3.4)
@@ -71,8 +80,16 @@ def fleet(now: datetime) -> dict[str, list[Run]]:
     spoil("orders", slice(-41, -39), rows=0.1)
     spoil("inventory_snapshot", slice(-18, -17), seconds=4)
     spoil("customers", slice(-9, -8), seconds=0.2, failure="Deadlock; chosen as the victim")
-    spoil("email_events", slice(-25, None), rows=2.2)
+    spoil("email_events", slice(-5, None), rows=2.2)
     return runs
+
+
+def ticket_changes(now: datetime) -> Iterator[tuple[datetime, int]]:
+    """When the help desk's watch saw changes, and how many."""
+    for at in takewhile(
+        lambda at: at < now, CronSim("20 8-17 * * *", now - timedelta(days=WATCHED_DAYS + 1))
+    ):
+        yield at, round(64 * OFFICE[at.weekday()] * Random(str(at)).lognormvariate(0, 0.1))
 
 
 def _healthy(job: Job, now: datetime) -> Iterator[Run]:

@@ -28,12 +28,6 @@ _TALLIED = {
     "normal": "normal",
     "not_due": "not due",
 }
-_AT_REST = {
-    "irregular": "no fixed schedule",
-    "retired": "retired",
-    "paused": "paused",
-    "unwatched": "no run is expected",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,9 +180,9 @@ class Summary:
         ]
 
     def _idle(self, pipeline: Row) -> list[str]:
-        rhythm = _AT_REST.get(pipeline["state"]) or pipeline["rhythm"] or ""
+        rhythm = pipeline["state"] if pipeline["state"] in ("retired", "paused") else pipeline["rhythm"]
         last, due = self._when(pipeline["last_run_at"]), self._when(pipeline["next_due_at"])
-        return [pipeline["pipeline"], last, due, rhythm]
+        return [pipeline["pipeline"], last, due, rhythm or "none"]
 
     def _new_levels(self) -> None:
         news = self.digest.new_levels
