@@ -1,5 +1,11 @@
+import csv
+import json
+from pathlib import Path
+
 import pytest
 from sqlalchemy import create_engine, text
+
+from pipegauge._model import clock
 
 
 class Database:
@@ -32,3 +38,19 @@ def warehouse(open_database, postgres_url):
 @pytest.fixture
 def any_database(open_database, store_url):
     return open_database(store_url.replace("pipegauge.db", "log.db"))
+
+
+@pytest.fixture
+def anomalies_at(cli, monkeypatch):
+    """Run `pipegauge check` on one source, and give the pipeline, day and check of each anomaly."""
+
+    def check(at, name="main", **source):
+        lines = (f"{key} = {json.dumps(value)}" for key, value in source.items())
+        Path("pipegauge.toml").write_text("\n".join([f"[sources.{name}]", *lines]), encoding="utf-8")
+        monkeypatch.setattr(clock, "now", lambda: at)
+        ran = cli("check", "--format", "csv")
+        assert ran.status in (0, 1), ran.err
+        found = (row for row in csv.DictReader(ran.out.splitlines()) if row["verdict"] == "anomalous")
+        return {(row["pipeline"], row["at"][:10], row["check"]) for row in found}
+
+    return check

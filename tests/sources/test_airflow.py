@@ -248,3 +248,16 @@ def test_nothing_listens():
 def test_wrong_settings(wrong):
     with pytest.raises(ValidationError):
         Reader(**{"type": "airflow", "url": "http://127.0.0.1"} | wrong)
+
+
+def test_a_check_does_not_miss_the_slot_of_a_cleared_run(anomalies_at):
+    with Airflow(3) as airflow:
+        source = {"type": "airflow", "url": airflow.url, "token": "jwt-123"}
+        for days in range(60):
+            slot = NOW - days * DAY - 10 * HOUR
+            airflow.put("success", slot, 60, run=f"r{days}", run_type="scheduled", logical_date=slot)
+        assert anomalies_at(NOW, **source) == set()
+        slot = NOW - 5 * DAY - 10 * HOUR
+        airflow.put("success", NOW + HOUR, 60, run="r5", run_type="scheduled", logical_date=slot)
+        assert anomalies_at(NOW + 2 * HOUR, **source) == set()
+        assert anomalies_at(NOW + DAY, **source) == {("orders", "2026-06-16", "schedule")}

@@ -90,8 +90,9 @@ def test_zones_statuses_and_prefix(log):
 
 
 def test_the_types_that_drivers_give(warehouse):
-    query = """select 'a' as pipeline, timestamptz '2026-06-14 02:00+02' as started_at, interval '90s' as duration,
-        12.000 as rows, gen_random_uuid() as run_id, false as success, '{}'::json as extra, 1e40 as huge"""
+    query = """select 'a' as pipeline, timestamptz '2026-06-14 02:00+02' as started_at,
+        interval '90s' as duration, 12.000 as rows, gen_random_uuid() as run_id, false as success,
+        '{}'::json as extra, 1e40 as huge"""
     [run] = Reader(type="sql", url=warehouse.url, query=query, timezone="Asia/Tokyo").read()
     assert (run.started_at, run.duration_seconds, run.rows, run.status) == (
         utc(2026, 6, 14),
@@ -156,14 +157,16 @@ def test_ssisdb(warehouse):
     warehouse.run("""insert into catalog.executions
         select n, 'etl', 'sales', 'load.dtsx', n,
             case when n not in (1, 5) then timestamptz '2026-06-14 02:00+02' + n * interval '1h' end,
-            case when n not in (1, 2, 5, 8) then timestamptz '2026-06-14 02:01+02' + n * interval '1h' end
+            case when n not in (1, 2, 5, 8) then timestamptz '2026-06-14 02:01+02' + n * interval '1h'
+            end
         from generate_series(1, 9) n;
         insert into catalog.execution_data_statistics values (7, 'flow', 'source', 'split', 1000),
-            (7, 'flow', 'split', 'table', 600), (7, 'flow', 'split', 'table', 300), (7, 'flow', 'split', 'rejects', 5)""")
+            (7, 'flow', 'split', 'table', 600), (7, 'flow', 'split', 'table', 300),
+            (7, 'flow', 'split', 'rejects', 5)""")
     runs = reader.read()
-    assert {run.run_id: run.status for run in runs} == {
-        "2": "running", "3": "cancelled", "4": "failed", "6": "failed", "7": "succeeded", "8": "running", "9": "succeeded"
-    }  # fmt: skip
+    assert [run.run_id for run in runs] == list("2346789")
+    statuses = "running cancelled failed failed succeeded running succeeded"
+    assert [run.status for run in runs] == statuses.split()
     counted = [
         (run.pipeline, run.started_at, run.duration_seconds, run.rows) for run in runs if run.rows is not None
     ]

@@ -16,12 +16,12 @@ HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 TABLES = """
 drop schema if exists dbo cascade; create schema dbo; grant usage on schema dbo to public;
 create table dbo.sysjobs (job_id uuid, name text, enabled smallint, category_id int, date_modified timestamp);
-create table dbo.sysjobhistory (instance_id serial, job_id uuid, step_id int, step_name text, sql_message_id int,
-    sql_severity int, message text, run_status int, run_date int, run_time int, run_duration int,
-    retries_attempted int, server text);
+create table dbo.sysjobhistory (instance_id serial, job_id uuid, step_id int, step_name text,
+    sql_message_id int, sql_severity int, message text, run_status int, run_date int, run_time int,
+    run_duration int, retries_attempted int, server text);
 create table dbo.sysjobactivity (session_id int, job_id uuid, run_requested_date timestamp,
     start_execution_date timestamp, stop_execution_date timestamp, job_history_id int);
-create table dbo.sysjobschedules (schedule_id int, job_id uuid, next_run_date int default 0, next_run_time int);
+create table dbo.sysjobschedules (schedule_id int, job_id uuid, next_run_date int default 0);
 create table dbo.sysschedules (schedule_id int, name text, enabled int default 1, freq_type int default 4,
     freq_interval int default 1, freq_subday_type int default 1, freq_subday_interval int default 0,
     freq_relative_interval int default 0, freq_recurrence_factor int default 0,
@@ -179,6 +179,11 @@ def test_evicted_history_is_not_taken_for_missing_runs(agent):
     assert reader.reading.facts["sql1/orders"].schedule_since == utc(2026, 6, 14, 2)
     assert "dropped history of orders" in reader.notes
 
+    agent.active(datetime(2026, 6, 16, 2), stop=datetime(2026, 6, 16, 3))
+    agent.database.run("delete from dbo.sysjobhistory")
+    reader.read(NOW + DAY)
+    assert reader.reading.facts["sql1/orders"].schedule_since == utc(2026, 6, 16, 3)
+
 
 def test_names_housekeeping_and_renames(agent):
     agent.ran(20260610, 0, job=agent.job("syspolicy_purge_history"))
@@ -238,3 +243,15 @@ def test_a_wrong_time_zone_is_noticed(agent, zone, wrong):
     reader = agent.reader(url=f"{agent.database.url}?options=-ctimezone=Asia/Tokyo", timezone=zone)
     reader.read()
     assert ("`timezone`" in reader.notes) == wrong
+
+
+def test_a_check_follows_a_rename_and_misses_a_declared_run_until_the_job_is_disabled(agent, anomalies_at):
+    source = {"type": "sqlagent", "url": agent.database.url}
+    agent.schedule()
+    for day in (14, 15):
+        agent.ran(20260600 + day, 20000)
+    assert anomalies_at(NOW, **source) == set()
+    agent.database.run("update dbo.sysjobs set name = 'sales'")
+    assert anomalies_at(NOW + DAY, **source) == {("main/sales", "2026-06-16", "schedule")}
+    agent.database.run("update dbo.sysjobs set enabled = 0")
+    assert anomalies_at(NOW + 3 * DAY, **source) == set()

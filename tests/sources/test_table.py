@@ -68,7 +68,9 @@ def test_periods_are_those_of_the_zone_across_a_clock_change(any_database, per, 
 
 def test_a_bare_clock_s_repeated_hour_is_unknown_not_empty(warehouse):
     fill(warehouse, *(f"2026-10-25 0{hour}:30:00" for hour in (0, 1, 1, 2)))
-    runs = counter(warehouse, per="hour", timezone="Europe/London").read(utc(2026, 10, 25, 3))
+    reader = counter(warehouse, per="hour", timezone="Europe/London")
+    reader.cursor = dict.fromkeys(("first", "until"), utc(2026, 10, 24, 23).isoformat())
+    runs = reader.read(utc(2026, 10, 25, 3))
     assert [run.rows for run in runs] == [1, None, None, 1]
 
 
@@ -81,3 +83,11 @@ def test_the_count_parses_in_other_dialects(dialect, name):
     query = source.count_query(column("created"), [NOW + hours * HOUR for hours in range(9)], 0, 8, dialect)
     parsed = sqlglot.parse_one(str(query.compile(dialect=dialect)), read=name)
     assert [part.name for part in parsed.find(sqlglot.exp.Table).parts] == ["shop", "dbo", "Order Lines"]
+
+
+def test_a_check_catches_an_empty_day_and_never_misses_the_unfinished_one(anomalies_at, warehouse):
+    warehouse.run("""create table orders as select day + n * interval '1 second' as created
+        from generate_series(timestamp '2026-04-01', '2026-06-14', '1 day') day, generate_series(1, 300) n""")
+    source = {"type": "table", "url": warehouse.url, "table": "orders", "column": "created"}
+    assert anomalies_at(NOW + 11 * HOUR, **source) == set()
+    assert anomalies_at(NOW + DAY, **source) == {("orders", "2026-06-15", "rows")}

@@ -43,7 +43,8 @@ def start(*arguments, prefix=UNRECORDED, **options):
 
 def test_huge_and_binary_output_passes_untouched_and_gives_its_count():
     job = """import sys; data = sys.stdin.buffer.read()
-sys.stdout.buffer.write(b"loaded 1 rows\\nloaded 4,120 rows\\r\\n" + data * 40_000); sys.stderr.write("oh"); sys.exit(3)"""
+sys.stdout.buffer.write(b"loaded 1 rows\\nloaded 4,120 rows\\r\\n" + data * 40_000)
+sys.stderr.write("oh"); sys.exit(3)"""
     noise = bytes(range(14, 256))
     command = [sys.executable, "-m", "pipegauge", "run", "job", "--rows", r"loaded ([\d,]+) rows", "--"]
     done = subprocess.run([*command, *PYTHON, job], input=noise, capture_output=True, check=False)

@@ -8,15 +8,15 @@ from pathlib import Path
 from pydantic import SecretStr
 from sqlalchemy import Connection, Dialect, TableClause, TextClause, quoted_name, table, text
 
-from pipegauge._model.databases import database_errors, is_absent_file, open_engine, parse_url
+from pipegauge._model.databases import database_errors, is_absent_file, is_redshift, open_engine, parse_url
 from pipegauge._model.errors import SourceError
 
 QUERY_SECONDS = 600
-_POSTGRESQL = ("SET TRANSACTION READ ONLY", f"SET LOCAL statement_timeout = {QUERY_SECONDS * 1000}")
+_TIME_LIMIT = f"SET LOCAL statement_timeout = {QUERY_SECONDS * 1000}"
 _GUARDS = {
     "sqlite": ("PRAGMA query_only = ON",),
-    "postgresql": _POSTGRESQL,
-    "redshift": _POSTGRESQL,
+    "postgresql": ("SET TRANSACTION READ ONLY", _TIME_LIMIT),
+    "redshift": (_TIME_LIMIT,),  # it writes temporary tables for some SELECTs, which READ ONLY would refuse
     "mssql": (f"SET LOCK_TIMEOUT {QUERY_SECONDS * 1000}", "SET DEADLOCK_PRIORITY LOW"),
 }
 _NAME_PART = re.compile(r'"([^"]+)"|\[([^]]+)]|`([^`]+)`|([^.]+)')
@@ -39,10 +39,11 @@ def connected(url: SecretStr) -> Iterator[Connection]:
 @contextmanager
 def querying(connection: Connection, url: SecretStr, what: str, grant: str) -> Iterator[None]:
     """One transaction, read-only where the database has those, and always rolled back."""
+    kind = "redshift" if is_redshift(connection.engine.url) else connection.dialect.name
     try:
         with database_errors(SourceError, f"Cannot read {what}", url):
             try:
-                for guard in _GUARDS.get(connection.dialect.name, ()):
+                for guard in _GUARDS.get(kind, ()):
                     connection.exec_driver_sql(guard)
                 yield
             finally:

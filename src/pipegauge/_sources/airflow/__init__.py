@@ -14,6 +14,7 @@ from pipegauge._model.runs import PipelineFacts, Run
 from pipegauge._model.settings import Names, matches
 from pipegauge._model.words import plural
 from pipegauge._sources.airflow.api import Api, Credentials, NotFound
+from pipegauge._sources.airflow.memory import DagMemory
 from pipegauge._sources.airflow.records import Dag, DagRun, Task, run_of
 from pipegauge._sources.base import FIRST_CONTACT, Reading, Request, Source
 from pipegauge._sources.fitting import fitted_frame, fitted_name
@@ -25,18 +26,9 @@ _ALL_RUNS = "dags/~/dagRuns"
 _DagRuns = dict[tuple[str, str], DagRun]
 
 
-class _Memory(BaseModel):
-    """What the cursor keeps of one DAG."""
-
-    pipelines: set[str] = set()
-    paused: bool = False
-    resumed_at: datetime | None = None
-    unfinished: list[Run] = []
-
-
 class _Cursor(BaseModel):
     read_at: datetime | None = None
-    dags: dict[str, _Memory] = {}
+    dags: dict[str, DagMemory] = {}
 
 
 class AirflowSource(Source):
@@ -80,27 +72,21 @@ class AirflowSource(Source):
         dag_runs = {run.dag_run: run for run in listed if run.dag_id in wanted}
         tasks = _changed_tasks(api, dag_runs, wanted, span, whole=not cursor.read_at) if self.tasks else []
 
-        fresh: dict[str, list[Run]] = defaultdict(list)
+        fresh, of_dag = defaultdict(list), defaultdict(list)
         for dag_id, run in self._runs(dag_runs, tasks):
             fresh[dag_id].append(run)
-        paused = {dag.dag_id for dag in dags if dag.is_paused}
+        for dag_run in dag_runs.values():
+            of_dag[dag_run.dag_id].append(dag_run)
+        for dag in dags:
+            cursor.dags.setdefault(dag.dag_id, DagMemory()).note_pause(bool(dag.is_paused), request.now)
         runs: list[Run] = []
         facts: dict[str, PipelineFacts] = {}
-        for dag_id in wanted | cursor.dags.keys():
-            memory = cursor.dags.setdefault(dag_id, _Memory())
-            news = fresh[dag_id] + _left_unfinished(dag_id, memory.unfinished, fresh[dag_id], dag_runs)
-            runs += news
-            memory.unfinished = [run for run in news if run.status in ("running", "retrying")]
-            memory.pipelines |= {run.pipeline for run in news}
-            if memory.paused and dag_id in wanted - paused:
-                memory.resumed_at = request.now
-            memory.paused = dag_id in paused or (memory.paused and dag_id not in wanted)
-            known = PipelineFacts(paused=memory.paused, schedule_since=memory.resumed_at)
-            facts |= dict.fromkeys(map(fitted_name, memory.pipelines), known)
-        cursor.read_at = request.now
-        return Reading(
-            fitted_frame(runs), cursor.model_dump(mode="json"), facts, notes=tuple(_notes(api, dags))
-        )
+        for dag_id, memory in cursor.dags.items():
+            memory.note_reruns(of_dag[dag_id], cursor.read_at or request.now)
+            runs += memory.completed(fresh[dag_id], of_dag[dag_id])
+            facts |= memory.facts
+        cursor.read_at, notes = request.now, tuple(_notes(api, dags))
+        return Reading(fitted_frame(runs), cursor.model_dump(mode="json"), facts, notes=notes)
 
     def _runs(self, dag_runs: _DagRuns, tasks: list[Task]) -> Iterator[tuple[str, Run]]:
         """Each run, with its DAG."""
@@ -138,19 +124,6 @@ def _changed_tasks(
         with suppress(NotFound):  # deleted meanwhile
             tasks += api.everything(Task, path, order)
     return list({task.key: task for task in tasks}.values())
-
-
-def _left_unfinished(dag_id: str, earlier: list[Run], fresh: list[Run], dag_runs: _DagRuns) -> list[Run]:
-    """Runs that were going and have no news: still going if their DAG run is, or else they never will end."""
-    heard_of = {(run.pipeline, run.run_id) for run in fresh}
-    left = []
-    for run in earlier:
-        if (run.pipeline, run.run_id) not in heard_of:
-            dag_run = dag_runs.get((dag_id, run.run_id or ""))
-            going = dag_run and dag_run.state in ("queued", "running")
-            gone = "It was deleted or cleared in Airflow before it ended."
-            left.append(run if going else replace(run, status="cancelled", message=gone))
-    return left
 
 
 def _notes(api: Api, dags: list[Dag]) -> Iterator[str]:

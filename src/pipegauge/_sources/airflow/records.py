@@ -54,6 +54,7 @@ class _Execution(Record):
 
 class DagRun(_Execution):
     run_type: str | None = None
+    logical_date: UtcTime | None = None
 
 
 class Task(_Execution):

@@ -50,7 +50,9 @@ class SqlSource(Source):
         what = f"the table {self.table}" if self.table else "the query's result"
         grant = PRESETS[self.preset].grant if self.preset else "Check the names, and grant the user SELECT."
         with connected(self.url) as connection, querying(connection, self.url, what, grant):
-            statement = self._statement(connection, (since - _ANY_OFFSET).replace(tzinfo=None), what)
+            statement = self._statement(
+                connection, (since - _ANY_OFFSET).replace(microsecond=0, tzinfo=None), what
+            )
             frame = frame_of(connection.execute(statement))
         if frame.is_empty():
             layout_of(frame_table(frame, what), self._options)  # a wrong mapping need not wait for a row

@@ -17,7 +17,7 @@ from pipegauge._sources.database import connected
 from pipegauge._sources.files.agent import HOUSEKEEPING
 from pipegauge._sources.fitting import fitted_frame, fitted_name
 from pipegauge._sources.sqlagent.history import Execution, executions, run_id, with_causes
-from pipegauge._sources.sqlagent.msdb import Job, Msdb
+from pipegauge._sources.sqlagent.msdb import Activity, Job, Msdb
 from pipegauge._sources.sqlagent.schedules import Schedule, as_cron
 
 _OVERLAP = timedelta(hours=3)
@@ -30,7 +30,7 @@ class _Memory(BaseModel):
 
     pipeline: str
     steps: set[str] = set()
-    last_row: int | None = None
+    had_history: bool = False
     whole_since: datetime | None = None  # before this, Agent dropped history that may not have been read
     running: Run | None = None
     ids: dict[str, str] = {}  # from an outcome's own id to the one that it had while running
@@ -48,8 +48,7 @@ class _Snapshot:
     jobs: dict[str, Job]
     kept: dict[str, tuple[int, int]] = field(default_factory=dict)
     history: dict[str, list[Execution]] = field(default_factory=lambda: defaultdict(list))
-    session: int | None = None
-    running: dict[str, datetime] | None = None  # None if it cannot be read
+    activity: Activity | None = None  # None if it cannot be read
     schedules: dict[str, list[Schedule]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -63,13 +62,12 @@ class SqlAgentSource(Source):
     prefix: str | None = None  # the source's name and a slash, which keeps two servers' jobs apart
 
     def read(self, request: Request) -> Reading:
-        cursor, zone = (
-            _Cursor.model_validate(request.cursor or {}),
-            ZoneInfo(self.timezone or request.timezone),
-        )
+        cursor = _Cursor.model_validate(request.cursor or {})
+        zone = ZoneInfo(self.timezone or request.timezone)
         with connected(self.url) as connection:
             seen = self._fetch(Msdb(connection, self.url), cursor, request.now, zone)
         prefix = f"{request.source}/" if self.prefix is None else self.prefix
+        session = seen.activity.session if seen.activity else cursor.session
         runs, cut_short = [], []
         facts: dict[str, PipelineFacts] = {}
         renamed: dict[str, str] = {}
@@ -84,18 +82,15 @@ class SqlAgentSource(Source):
             name, history = prefix + job.name, seen.history[job_id]
             memory = cursor.jobs.setdefault(job_id, _Memory(pipeline=name))
             if memory.pipeline != name:
-                renamed |= zip(
-                    _pipelines(memory.pipeline, memory.steps), _pipelines(name, memory.steps), strict=True
-                )
+                earlier = _pipelines(memory.pipeline, memory.steps)
+                renamed |= zip(earlier, _pipelines(name, memory.steps), strict=True)
                 memory.pipeline = name
-            lowest, highest = seen.kept.get(job_id, (None, memory.last_row))
-            if history and memory.last_row and lowest and lowest > cursor.last_row:
-                memory.whole_since = min(each.run.started_at for each in history)
+            if lost_until := _lost_until(job_id, seen, cursor, zone):
+                memory.whole_since = lost_until
                 cut_short.append(job.name)
-            memory.last_row = highest
+            memory.had_history |= job_id in seen.kept
 
-            restarted = seen.session != cursor.session
-            runs += _job_runs(job_id, memory, seen, restarted, request.now, zone)
+            runs += _job_runs(job_id, memory, seen, session != cursor.session, request.now, zone)
             for step in (each for each in history if each.step_id):
                 memory.steps.add(step.run.pipeline)
                 runs.append(replace(step.run, pipeline=f"{name}/{step.run.pipeline}"))
@@ -106,9 +101,9 @@ class SqlAgentSource(Source):
         if cut_short:
             seen.notes.append(
                 f"Agent dropped history of {', '.join(cut_short[:5])} since the last check, "
-                "so runs may be lost. Check more often, or raise the limits under SQL Server Agent, Properties, History."
+                "so runs may be lost. Check more often, or raise the history limits in Agent's properties."
             )
-        cursor.read_at, cursor.session = request.now, seen.session or cursor.session
+        cursor.read_at, cursor.session = request.now, session
         cursor.last_row = max((high for _, high in seen.kept.values()), default=0)
         return Reading(fitted_frame(runs), cursor.model_dump(mode="json"), facts, renamed, tuple(seen.notes))
 
@@ -131,7 +126,7 @@ class SqlAgentSource(Source):
         except SourceError as error:
             seen.notes.append(f"Schedules are learned from the runs. {error}")
         try:  # before the history, so that a job which ends meanwhile is in both, not in neither
-            seen.session, seen.running = msdb.running()
+            seen.activity = msdb.activity()
         except SourceError as error:
             seen.notes.append(f"Running jobs cannot be seen. {error}")
 
@@ -151,6 +146,17 @@ class SqlAgentSource(Source):
         return seen
 
 
+def _lost_until(job_id: str, seen: _Snapshot, cursor: _Cursor, zone: ZoneInfo) -> datetime | None:
+    """If Agent may have dropped runs of this job that were never read, the time from which none is lost."""
+    if history := seen.history[job_id]:
+        turned_over = cursor.jobs[job_id].had_history and seen.kept.get(job_id, (0, 0))[0] > cursor.last_row
+        return min(each.run.started_at for each in history) if turned_over else None
+    if cursor.read_at and seen.activity and (wall := seen.activity.ended.get(job_id)):
+        ended = wall.replace(tzinfo=zone).astimezone(UTC)
+        return ended if ended > cursor.read_at else None
+    return None
+
+
 def _job_runs(
     job_id: str, memory: _Memory, seen: _Snapshot, restarted: bool, now: datetime, zone: ZoneInfo
 ) -> Iterator[Run]:
@@ -165,8 +171,8 @@ def _job_runs(
         return min((id for id in apart if apart[id] <= _SAME_START), key=apart.__getitem__, default=None)
 
     before, present = memory.running, memory.running
-    if seen.running is not None:
-        wall = seen.running.get(job_id)
+    if seen.activity:
+        wall = seen.activity.running.get(job_id)
         is_a_service = any(schedule.is_a_service for schedule in seen.schedules.get(job_id, ()))
         present = (
             Run(memory.pipeline, _begun(wall, now, zone), status="running", run_id=run_id(wall))

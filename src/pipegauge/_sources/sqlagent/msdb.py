@@ -49,6 +49,15 @@ class Job:
     modified: datetime
 
 
+@dataclass(frozen=True, slots=True)
+class Activity:
+    """Each job's latest run since Agent started, on the server's clock."""
+
+    session: int | None
+    running: dict[str, datetime]  # since when
+    ended: dict[str, datetime]
+
+
 class Msdb:
     """Job ids are given as lower-case text, because drivers spell a uniqueidentifier in several ways."""
 
@@ -72,12 +81,13 @@ class Msdb:
         rows = self._rows(query, "sysjobhistory", **parameters)
         return [row._asdict() | {"job_id": _id(row.job_id)} for row in rows]
 
-    def running(self) -> tuple[int | None, dict[str, datetime]]:
-        """Agent's present session, and when each running job started."""
+    def activity(self) -> Activity:
         rows = self._rows("activity", "sysjobactivity")
-        return rows[0][0] if rows else None, {
-            _id(id): start for _, id, start, stop in rows if start and not stop
-        }
+        return Activity(
+            session=rows[0].session_id if rows else None,
+            running={_id(id): start for _, id, start, stop in rows if start and not stop},
+            ended={_id(id): stop for _, id, start, stop in rows if start and stop},
+        )
 
     def schedules(self) -> dict[str, list[Schedule]]:
         found = defaultdict(list)
