@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Literal, get_args
 
+import numpy as np
 import polars as pl
 
 Status = Literal["succeeded", "failed", "cancelled", "retrying", "running"]
@@ -65,16 +66,16 @@ def tidy(runs: pl.DataFrame) -> pl.DataFrame:
 
     A run is known by its id, or else by its start. Of its repeats, the last finished one stands.
     """
-    names = pl.Enum(runs["pipeline"].unique().sort())
-    ordered = runs.with_columns(pl.col("pipeline").cast(names)).with_row_index("arrival")
-    ordered = ordered.sort("pipeline", "started_at")
-    same = pl.col("pipeline", "started_at")
-    shared_start = ordered.select(pl.all_horizontal(same == same.shift()).any()).item()
-    if shared_start or runs["run_id"].null_count() < runs.height:
+    ranks = runs["pipeline"].cast(pl.Enum(runs["pipeline"].unique().sort())).to_physical().to_numpy()
+    starts = runs["started_at"].to_physical().to_numpy()
+    order = np.lexsort((starts, ranks))  # nearly free for a history that is already in order of time
+    ordered = runs.with_row_index("arrival")[order]
+    shares_start = ((np.diff(starts[order]) == 0) & (np.diff(ranks[order]) == 0)).any()
+    if shares_start or runs["run_id"].drop_nulls().is_duplicated().any():
         start_without_id = pl.when(pl.col("run_id").is_null()).then("started_at")
         ordered = (
             ordered.sort(~pl.col("status").is_in(["running", "retrying"]), "arrival")
             .filter(pl.struct("pipeline", "run_id", start_without_id).is_last_distinct())
             .sort("pipeline", "started_at", "run_id")
         )
-    return ordered.drop("arrival").with_columns(pl.col("pipeline").cast(pl.String))
+    return ordered.drop("arrival")
