@@ -174,8 +174,9 @@ def test_ssisdb(warehouse):
 
 
 def test_redshift_load_history(warehouse):
-    warehouse.run("""create table sys_load_history (query_id bigint, database_name char(20), table_name char(40),
-        status char(10), start_time timestamp, end_time timestamp, duration bigint, loaded_rows bigint)""")
+    warehouse.run("""create table sys_load_history (query_id bigint, database_name char(20),
+        table_name char(40), status char(10), start_time timestamp, end_time timestamp,
+        duration bigint, loaded_rows bigint)""")
     reader = Reader(zone="Asia/Tokyo", type="sql", url=warehouse.url, preset="redshift")
     assert reader.read() == []
     assert "SYSLOG ACCESS UNRESTRICTED" in reader.notes

@@ -11,7 +11,7 @@ app = typer.Typer()
 def run(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The pipeline that this is a run of.")],
     command: Annotated[
-        list[str], typer.Argument(metavar="-- COMMAND...", help="What to run, with no shell.")
+        list[str], typer.Argument(metavar="COMMAND", help="What to run, after --. No shell is used.")
     ],
     rows: Annotated[
         str | None,

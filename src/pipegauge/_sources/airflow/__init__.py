@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Self
 from urllib.parse import quote, urlsplit
@@ -17,7 +16,7 @@ from pipegauge._sources.airflow.api import Api, Credentials, NotFound
 from pipegauge._sources.airflow.memory import DagMemory
 from pipegauge._sources.airflow.records import Dag, DagRun, Task, run_of
 from pipegauge._sources.base import FIRST_CONTACT, Reading, Request, Source
-from pipegauge._sources.fitting import fitted_frame, fitted_name
+from pipegauge._sources.fitting import fitted_frame
 
 # Replies do not say when a record changed, so the cursor is our own clock, which may differ from Airflow's.
 _OVERLAP = timedelta(hours=1)
