@@ -117,8 +117,8 @@ def _configured(path: Path | None, columns: Mapping[str, str] | None, **flags: o
 
 def _paths(runs: object) -> list[str]:
     given = runs if isinstance(runs, list | tuple) else [runs]
-    named = all(isinstance(path, str | os.PathLike) for path in given)
-    return [os.fspath(path) for path in given] if named else []
+    paths = [os.fspath(path) for path in given if isinstance(path, str | os.PathLike)]
+    return paths if len(paths) == len(given) else []
 
 
 def _read(runs: object, config: Config) -> pl.DataFrame:

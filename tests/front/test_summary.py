@@ -99,7 +99,7 @@ def test_five_thousand_pipelines_fit_on_a_few_screens_and_are_all_counted(printe
 
     fleet = Judgement.concat([pipeline("bad", alarm()), pipeline("long_name" * 9, {})])
     text = printed(copies(fleet, 0), copies(fleet, 1), pipeline("zzz_worst", alarm(observed=0)))
-    assert in_order(text, "anomalies (2,501)", "zzz_worst", "2,491 more", "Normal (2,500)", "2,480 more")
+    assert in_order(text, "anomalies (2,501)", "zzz_worst", "2,491 more", "Normal (2,500)", "2,497 more")
     assert len(text.splitlines()) < 110 and max(map(len, text.splitlines())) <= 80
 
 

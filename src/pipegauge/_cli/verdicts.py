@@ -1,5 +1,6 @@
 """Print what `check` or `backtest` found, and say which exit status that makes."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
@@ -72,6 +73,11 @@ def _records(outcome: "Outcome", form: Format) -> Callable[[], None]:
     from pipegauge._render.records import as_csv, as_json
 
     write = as_csv if form is Format.csv else as_json
-    for text in write(shard.verdicts for shard in outcome.shards):
-        sys.stdout.buffer.write(text.encode())  # UTF-8 and bare line feeds, whatever the code page
+    try:
+        for text in write(shard.verdicts for shard in outcome.shards):
+            sys.stdout.buffer.write(text.encode())  # UTF-8 and bare line feeds, whatever the code page
+        sys.stdout.flush()
+    except BrokenPipeError:  # as with `| head`. Typer would exit with 1, which means anomalies
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(2) from None
     return lambda: None

@@ -4,7 +4,7 @@ import json
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
-from statistics import median, pstdev
+from statistics import median
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -101,7 +101,7 @@ class _Habits:
         if len(self.busy) < _ENOUGH_LOADS:
             return False
         changes, rows = np.log(self.busy).T
-        return pstdev(rows.tolist()) < pstdev((rows - changes).tolist()) / 4
+        return bool(rows.std() < (rows - changes).std() / 4)
 
     def rows_for(self, changes: int) -> float:
         if len(self.busy) < _ENOUGH_LOADS:
@@ -190,6 +190,7 @@ def _overdue(window: _Window, habits: _Habits) -> Iterator[Verdict]:
     patience = window.settings.grace or habits.patience()
     due = first + patience
     if due < window.end and window.blames(due):
+        waited = words.duration(patience.total_seconds())
         yield {
             "pipeline": window.before.pipeline,
             "at": due,
@@ -197,6 +198,6 @@ def _overdue(window: _Window, habits: _Habits) -> Iterator[Verdict]:
             "method": METHOD,
             "verdict": "anomalous",
             "history": len(habits.waits),
-            "reason": f"{window.phrase(due)}, and no finished load within {words.duration(patience.total_seconds())}",
+            "reason": f"{window.phrase(due)}, and no finished load within {waited}",
             "details": window.details(due),
         }

@@ -19,6 +19,7 @@ Row = dict[str, Any]
 
 _SHOWN = {"statistical": 10, "model": 10, "broken": 10, "learning": 10, "normal": 20, "not_due": 10}
 _NEWS_SHOWN = 10
+_CROWD, _SAMPLE = 100, 3  # of so many untroubled pipelines, a longer sample would say no more
 _COLOURS = {"statistical": "red", "model": "red", "broken": "red", "learning": "yellow", "normal": "green"}
 _TALLIED = {
     "statistical": "anomalous",
@@ -115,6 +116,8 @@ class Summary:
         pipelines = [row for row in self.digest.shown if row["group"] == group]
         if not pipelines:
             return
+        if group not in TROUBLE and self.digest.counts[group] > _CROWD:
+            pipelines = pipelines[: self.terminal.room_for(_SAMPLE)]
         self.terminal.heading(GROUPS[group], self.digest.counts[group], _COLOURS.get(group, ""))
         if group in TROUBLE:
             for pipeline in pipelines:

@@ -45,11 +45,11 @@ def loads_of(runs: pl.DataFrame, settings: FeatureSettings) -> pl.DataFrame:
         weekend=local.weekday() > 5,
         day_of_month=local.day(),
     )
+    key, clock, rows, gaps, teaches = (
+        loads[name].to_numpy(writable=True) for name in ("key", "clock", "observed", "gap", "teaches")
+    )
     found = medians(
-        *(loads[name].to_numpy(writable=True) for name in ("key", "clock", "observed", "gap", "teaches")),
-        settings.recent_days,
-        settings.rolling_days,
-        settings.median_weeks,
+        key, clock, rows, gaps, teaches, settings.recent_days, settings.rolling_days, settings.median_weeks
     )
     return loads.hstack(pl.DataFrame(found, schema=MEDIANS, orient="row").fill_nan(None)).with_columns(
         usual=pl.coalesce("usual", "weekday_median", "rolling_median"),

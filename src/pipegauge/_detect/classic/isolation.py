@@ -106,7 +106,7 @@ def _grow(
                 middle += np.uint64(columns[axis, point] <= split)
             axes[node], values[node] = axis, split
             pending[waiting] = 2 * node + 1, depth + 1, np.int64(middle), end
-            node, depth, end, waiting = 2 * node, depth + 1, np.int64(middle), waiting + 1
+            node, depth, end, waiting = 2 * node, depth + 1, pending[waiting, 2], waiting + 1
             continue
         axes[node], values[node] = -1, depth + unbuilt[end - start]
         for place in range(np.uint64(start), np.uint64(end)):

@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from pipegauge._detect.compiled import helper, kernel
 
-Floats, Integers = NDArray[np.float64], NDArray[np.int64]
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
 
 MEDIANS = ("rolling_median", "rolling_mad", "weekday_median", "usual_gap", "usual")
 _FEW = 40
@@ -34,7 +35,7 @@ def medians(
     relative, scratch = np.empty(len(key)), np.empty(len(key) + weeks)
     peers = np.empty(weeks, np.int64)
     week_start, week_end = np.zeros(weeks, np.int64), np.zeros(weeks, np.int64)
-    recent = rolling = learned = np.int64(0)
+    recent = rolling = learned = 0
     level = median = mad = np.nan
     for run in range(len(key)):
         if run == 0 or key[run] != key[run - 1]:

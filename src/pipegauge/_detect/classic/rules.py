@@ -30,12 +30,12 @@ def rules(loads: pl.DataFrame, settings: RulesSettings, sensitivity: float) -> p
         deciding = (pl.col("voters") * settings.vote).floor().cast(pl.Int64)
         return edges.list.drop_nulls().list.sort(descending=side < 0).list.get(deciding, null_on_oob=True)
 
-    labels = "overall", pl.col("local").dt.strftime("%A"), pl.format("day-{}", "day_of_month")
+    labels = pl.lit("overall"), pl.col("local").dt.strftime("%A"), pl.format("day-{}", "day_of_month")
     comparisons = (
         pl.format(
             "{} the {} average of {}",
             wording.apart(pl.col("observed"), mean),
-            pl.lit(label) if isinstance(label, str) else label,
+            label,
             words.counts(mean),
         )
         for label, mean in zip(labels, means.values(), strict=True)
