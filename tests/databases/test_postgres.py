@@ -239,9 +239,8 @@ def test_tables_may_be_added_replaced_and_left_out(db, log):
     db("insert into orders values (1)")
     log.configure(tables=["orders", "T"])
     assert [c.resource for c in log.poll()] == ["public.orders/1", "public.t/1"]
-    db(
-        "insert into t values (2); drop table t; create table t (id int primary key); insert into t values (3)"
-    )
+    db("insert into t values (2); drop table t")
+    db("create table t (id int primary key); insert into t values (3)")
     assert log.brief() == ["created 2", "created 3", "deleted 1", "deleted 2"]
     log.configure(tables="t")
     log.poll()

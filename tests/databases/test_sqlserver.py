@@ -18,9 +18,11 @@ create schema dbo; create schema sys; create schema cdc;
 create sequence clock start 100;
 create function bin(n bigint, size int) returns bytea return decode(lpad(to_hex(n), size * 2, '0'), 'hex');
 create table dbo."Or]ders:x" (id int primary key, total int, rv bytea);
-create table facts as select true cdc, true tracked, 189 rv_type, 50::bigint oldest, null::bigint open, 1 snapshots;
+create table facts as select true cdc, true tracked, 189 rv_type, 50::bigint oldest, null::bigint open,
+    1 snapshots;
 
-create view sys.tables as select 7 object_id, 1 schema_id, 'Or]ders:x' as name, cdc is_tracked_by_cdc from facts;
+create view sys.tables as select 7 object_id, 1 schema_id, 'Or]ders:x' as name, cdc is_tracked_by_cdc
+    from facts;
 create view sys.schemas as select 1 schema_id, 'dbo' as name;
 create view sys.databases as select 5 database_id, snapshots snapshot_isolation_state from facts;
 create view sys.change_tracking_tables as select 7 object_id from facts where tracked;
@@ -41,10 +43,12 @@ begin
         return old;
     end if;
     new.rv := bin(at, 8);
-    insert into history values (at, default, case tg_op when 'INSERT' then 2 else 4 end, new.id, new.total, new.rv);
+    insert into history values (at, default, case tg_op when 'INSERT' then 2 else 4 end,
+        new.id, new.total, new.rv);
     return new;
 end $$;
-create trigger record before insert or update or delete on dbo."Or]ders:x" for each row execute function record();
+create trigger record before insert or update or delete on dbo."Or]ders:x"
+    for each row execute function record();
 create function newest() returns bigint return (select coalesce(max(at), 60) from history);
 
 create function sys.sp_cdc_help_change_data_capture(source_schema text, source_name text)
@@ -52,7 +56,8 @@ create function sys.sp_cdc_help_change_data_capture(source_schema text, source_n
     values ('dbo_x]', date '2025-02-01'), ('retired', date '2025-01-01') $$ language sql;
 create function sys.sp_cdc_get_captured_columns(capture_instance text) returns table (column_name text)
     as $$ values ('id'), ('total') $$ language sql;
-create function sys.fn_cdc_get_min_lsn(instance text) returns bytea return (select bin(oldest, 10) from facts);
+create function sys.fn_cdc_get_min_lsn(instance text) returns bytea
+    return (select bin(oldest, 10) from facts);
 create function sys.fn_cdc_get_max_lsn() returns bytea return bin(newest(), 10);
 create function cdc."fn_cdc_get_all_changes_dbo_x]"(low bytea, high bytea, filter text)
     returns table ("__$start_lsn" bytea, "__$seqval" bytea, "__$operation" int, id int, total int)
@@ -64,11 +69,13 @@ create function cdc."fn_cdc_get_all_changes_dbo_x]"(low bytea, high bytea, filte
         where bin(at, 10) between low and high order by seq desc;
 end $$;
 
-create function change_tracking_min_valid_version(object int) returns bigint return (select oldest from facts);
+create function change_tracking_min_valid_version(object int) returns bigint
+    return (select oldest from facts);
 create function change_tracking_current_version() returns bigint return newest();
 create function changetable(since bigint) returns table (id int, sys_change_version bigint)
     as $$ select id, max(at) from history where at > since group by id $$ language sql;
-create function min_active_rowversion() returns bytea return (select bin(coalesce(open, newest() + 1), 8) from facts);
+create function min_active_rowversion() returns bytea
+    return (select bin(coalesce(open, newest() + 1), 8) from facts);
 """
 ORDERS = 'dbo."Or]ders:x"'
 

@@ -44,6 +44,7 @@ class Policy(ABC, Generic[E]):
         self._causes: dict[str, tuple[Related, ...]] = {}
         self._relations = [Related(relation) for relation in settings.relations]
         self._hints = [Scheduled(hint, now, timezone) for hint in settings.hints]
+        self._declared: list[Related | Scheduled] = [*self._relations, *self._hints]
         self._added = 0
 
     def __len__(self) -> int:
@@ -64,7 +65,7 @@ class Policy(ABC, Generic[E]):
             return
         entry = self._entries[resource] = self._new(resource, group, self._added * _GOLDEN % 1, now)
         self._added += 1
-        for declared in (*self._relations, *self._hints):
+        for declared in self._declared:
             declared.add(resource)
         if state and state.get("policy") == self._name and state["checked"] is not None:
             entry.checked = min(state["checked"], now)  # the clock may have been set back
@@ -83,7 +84,7 @@ class Policy(ABC, Generic[E]):
             self._due.discard(resource)
             for table in (self._taken, self._held, self._causes):
                 table.pop(resource, None)
-            for declared in (*self._relations, *self._hints):
+            for declared in self._declared:
                 declared.remove(resource)
 
     def next_due(self) -> float:

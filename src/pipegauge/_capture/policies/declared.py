@@ -15,14 +15,21 @@ from pipegauge._model.settings import matches
 def _compile(pattern: str) -> re.Pattern[str]:
     """`*` is any text, and `{name}` one part of an address. `?` is itself, since URLs hold it."""
     named: set[str] = set()
-    pieces = []
-    for index, piece in enumerate(PLACEHOLDER.split(pattern)):
-        if index % 2 == 0:
-            pieces.append(".*".join(map(re.escape, re.split(r"\*+", piece))))
-        else:
-            pieces.append(f"(?P={piece})" if piece in named else f"(?P<{piece}>[^/?&#]+)(?![^/?&#.,_:-])")
-            named.add(piece)
-    return re.compile("".join(pieces), re.DOTALL)
+
+    def translated(chunk: str) -> str:
+        pieces = []
+        for index, piece in enumerate(PLACEHOLDER.split(chunk)):
+            if index % 2 == 0:
+                pieces.append(re.escape(piece))
+            else:
+                pieces.append(f"(?P={piece})" if piece in named else f"(?P<{piece}>[^/?&#]+)")
+                named.add(piece)
+        return "".join(pieces)
+
+    first, *rest = map(translated, pattern.split("*"))
+    # Atomic groups keep a pattern with many stars from backtracking without end.
+    middle = "".join(f"(?>.*?{chunk})" for chunk in rest[:-1])
+    return re.compile(first + middle + (f".*{rest[-1]}" if rest else ""), re.DOTALL)
 
 
 class Related:

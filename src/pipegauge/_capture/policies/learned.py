@@ -48,14 +48,14 @@ class _LastHour:
 class Learned(Policy[Resource]):
     def __init__(self, settings: PollingSettings, now: float, timezone: str = "UTC") -> None:
         super().__init__(settings, now, timezone)
-        self._even = settings.steady
+        self._settings, self._even = settings, settings.steady
         self._turns = Queue()  # by round
         self._deadlines = Queue()  # for max_interval; renewed only when they pass
         self._round = self._weights = self._balance = 0.0
         self._next_steady = self._next_sweep = -inf
         self._stale = 0  # checks since the rates were fitted
         self._rates = Rates(self._even)
-        self._rhythm, self._sweeps, self._hour = Rhythm(self._even), Sweeps(now, self._even), _LastHour()
+        self._rhythm, self._sweeps, self._hour = Rhythm(self._settings), Sweeps(now, self._even), _LastHour()
         self._started = now
 
     def next_due(self) -> float:
@@ -72,7 +72,7 @@ class Learned(Policy[Resource]):
         )
 
     def _restore(self, state: Mapping[str, Any]) -> None:
-        self._rhythm = Rhythm(self._even, state["rhythm"])
+        self._rhythm = Rhythm(self._settings, state["rhythm"])
         self._sweeps = Sweeps(self._started, self._even, state["sweeps"])
         self._rates = Rates(self._even, state["signs"])
         self._balance = state["balance"]

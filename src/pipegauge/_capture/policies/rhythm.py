@@ -6,25 +6,27 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from pipegauge._capture.policies.settings import DAY
+from pipegauge._capture.policies.settings import DAY, PollingSettings
+
+Whole = NDArray[np.int_]
+Real = NDArray[np.float64]
 
 _BIN = 900
 _DAILY = DAY // _BIN
 _WEEKLY = 7 * _DAILY
 _REMEMBERED = 500
 _CALMEST, _BUSIEST = 0.15, 5.0  # paces, as multiples of the mean
-_LAG = 2.0
-_POWER = 0.5
-_ITER = 20
-_PRIOR = 10
-
-Whole, Real = NDArray[np.int_], NDArray[np.float64]
+_HOUR_BLURS, _DAY_BLURS = (_DAILY, 10, 3, 0.3), (7, 0.7, 0.1)  # in bins, from none to sharp
+_DOUBT = 10  # imagined changes, spread evenly, so that a few real ones do not pass for a pattern
+_EVIDENCE = 1.5  # the gain in log-likelihood that each step towards a sharper pattern must bring
+_ITER = 30
+_SHARP = 0.8
 
 
 class Rhythm:
-    def __init__(self, interval: float, saved: Iterable[Sequence[int]] = ()) -> None:
-        self._interval = interval
-        self._spans = deque(((start, length) for start, length in saved), _REMEMBERED)
+    def __init__(self, settings: PollingSettings, saved: Iterable[Sequence[int]] = ()) -> None:
+        self._settings = settings
+        self._spans = deque(((first, length) for first, length in saved), _REMEMBERED)
         self._draw()
 
     def state(self) -> list[list[int]]:
@@ -32,15 +34,13 @@ class Rhythm:
 
     def learn(self, start: float, end: float) -> None:
         """A change came between these times."""
-        if not 0 < end - start < 7 * DAY:
+        first, last = int(start // _BIN), int(end // _BIN)
+        # One a bin, so that a watch with changes by the second remembers days too.
+        if not 0 <= last - first < _WEEKLY or (self._spans and sum(self._spans[-1]) == last + 1):
             return
-        span = int(start // _BIN) % _WEEKLY, int(end // _BIN - start // _BIN) + 1
-        # A watch with changes by the second must remember weeks too.
-        if self._spans and self._spans[-1][0] + self._spans[-1][1] == span[0] + span[1]:
-            return
-        self._spans.append(span)
+        self._spans.append((first, last + 1 - first))
         self._unseen += 1
-        if self._unseen > len(self._spans) // 12:
+        if self._unseen > 4 + len(self._spans) // 12:
             self._draw()
 
     def after(self, now: float, wait: float) -> float:
@@ -55,44 +55,61 @@ class Rhythm:
             now, wait = end, wait - (end - now) * pace
 
     def _draw(self) -> None:
-        self._unseen = 0
-        starts, lengths = np.array(self._spans, dtype=int).reshape(-1, 2).T
-        hours = _odds(starts % _DAILY, lengths, _DAILY, (_DAILY, 10, 3, 0.3))
-        first, last = starts // _DAILY, (starts + lengths - 1) // _DAILY
-        days = _odds(first, last - first + 1, 7, (7, 0.7, 0.1))
-        odds = np.outer(days, hours).ravel()
+        self._unseen, self._paces = 0, [1.0] * _WEEKLY
+        if len(self._spans) < 2:
+            return
+        first, lengths = np.array(self._spans).T
+        hours, blur = _odds(first, lengths, _DAILY, 1, _HOUR_BLURS)
+        days, _ = _odds(first, lengths, 7, _DAILY, _DAY_BLURS)
         # A check is of use after a change, not before it, so the pace trails the changes.
-        lag = _LAG * min(self._interval / (DAY / 4), 1) + 1e-3
-        trailing = sum(np.roll(odds, k) * np.exp(-k / lag) * (0.5 if k == 0 else 1) for k in range(12))
-        # The mean delay is least when checks follow the square root of the rate of change.
-        paces = trailing**_POWER
+        lag = min(self._settings.steady / 16 / _BIN, 1.5)
+        hours = sum((np.roll(hours, k) * np.exp(-k / lag) for k in range(1, 12)), hours / 2)
+        # The mean delay is least when checks follow the square root of a rate that varies slowly.
+        # After a spike nothing more is coming, so waiting gains nothing and the checks crowd closer.
+        paces = np.outer(days**0.5, hours ** (_SHARP if blur == _HOUR_BLURS[-1] else 0.5)).ravel()
         paces = np.clip(paces / paces.mean(), _CALMEST, _BUSIEST)
-        self._paces: list[float] = (paces / paces.mean()).tolist()
+        swing = paces / paces.mean() - 1
+        # Flatten the pattern until min_interval and max_interval allow it.
+        steady = self._settings.steady
+        room = (steady / self._settings.shortest - 1, 1 - steady / self._settings.longest)
+        kept = min(1, room[0] / max(swing.max(), 1e-9), room[1] / max(-swing.min(), 1e-9))
+        self._paces = (1 + kept * swing).tolist()
 
 
-def _odds(starts: Whole, lengths: Whole, bins: int, blurs: Sequence[float]) -> Real:
-    """The odds of each bin of a cycle, from spans of bins that each held a change.
+def _odds(first: Whole, lengths: Whole, parts: int, size: int, blurs: Sequence[float]) -> tuple[Real, float]:
+    """The rate in each part of a cycle, each `size` bins long, from spans of bins that each held a change.
 
-    Machines keep sharp times and people vague ones, so the blur is the one under which
-    each half of the spans best predicts the other.
+    Machines keep sharp times and people vague ones, so the blur, which is returned too, is the one
+    under which odd and even cycles best predict each other. So one busy afternoon is no pattern.
     """
-    offsets = (np.arange(bins) - starts[:, None]) % bins
-    covers = (lengths[:, None] // bins + (offsets < lengths[:, None] % bins)).astype(float)
-    halves = covers[::2], covers[1::2]
+
+    def bins_before(ends: Whole) -> Real:
+        cycles, rest = np.divmod(ends[:, None], parts * size)
+        return np.asarray(cycles * size + np.clip(rest - np.arange(parts) * size, 0, size), float)
+
+    opened, closed = bins_before(first), bins_before(first + lengths)
+    spans, watched = closed - opened, closed.max(axis=0) - opened.min(axis=0)
+    odd = (first + lengths) // (parts * size) % 2 == 1
+    halves = spans[odd], spans[~odd]
 
     def foresight(blur: float) -> float:
-        return sum(np.log(held @ _fit(rest, blur)).sum() for held, rest in (halves, halves[::-1]))
+        likelihood = sum(
+            np.log(held @ _fit(rest, watched, blur)).sum() for held, rest in (halves, halves[::-1])
+        )
+        return float(likelihood - _EVIDENCE * blurs.index(blur))
 
-    return _fit(covers, max(blurs, key=foresight))
+    blur = max(blurs, key=foresight)
+    return _fit(spans, watched, blur), blur
 
 
-def _fit(covers: Real, blur: float) -> Real:
-    """Expectation-maximisation: share each change among its span's bins by their odds, and repeat."""
-    bins = covers.shape[1]
-    apart = np.abs(np.arange(bins) - np.arange(bins)[:, None])
-    kernel = np.exp(-0.5 * (np.minimum(apart, bins - apart) / blur) ** 2)
+def _fit(spans: Real, watched: Real, blur: float) -> Real:
+    """Expectation-maximisation: share each change among its span's parts by their rates, and repeat."""
+    parts = len(watched)
+    apart = np.abs(np.arange(parts) - np.arange(parts)[:, None])
+    kernel = np.exp(-0.5 * (np.minimum(apart, parts - apart) / blur) ** 2)
     kernel /= kernel.sum(axis=0)
-    odds = np.ones(bins)
+    exposure = kernel @ (watched / watched.sum() * len(spans)) + _DOUBT / parts
+    rates = np.ones(parts)
     for _ in range(int(_ITER)):
-        odds = kernel @ (odds * ((1 / (covers @ odds)) @ covers)) + _PRIOR / bins
-    return odds / odds.sum()
+        rates = (kernel @ (rates * ((1 / (spans @ rates)) @ spans)) + _DOUBT / parts) / exposure
+    return np.asarray(rates / (rates @ watched))

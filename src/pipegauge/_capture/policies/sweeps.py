@@ -71,8 +71,9 @@ class _Sweep:
         return (self.shape + max(self.hits, 0)) / (self.shape / self.size + self.covered) / self.rate
 
     def missed(self, checked: float) -> float:
-        """The chance that a check at this time came before the act."""
-        return min(max(self.opened - checked, 0) / max(self.opened - self.since, 1e-9), 1)
+        """The chance that a check at this time came before the act. A large one is noticed soon."""
+        back = min(max(self.opened - checked, 0) / max(self.opened - self.since, 1e-9), 1)
+        return float(1 - (1 - back) ** (1 + self.reach() * self.rate))
 
 
 class Sweeps:

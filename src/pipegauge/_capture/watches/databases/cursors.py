@@ -13,6 +13,8 @@ import sqlalchemy as sa
 from pipegauge._model.databases import is_redshift
 from pipegauge._model.errors import ConfigError
 
+Query = sa.Select[*tuple[Any, ...]]
+
 _TEXT_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}|$)")
 _TYPES: dict[str, Callable[[str], Any]] = {
     "int": int,
@@ -56,7 +58,7 @@ class ColumnCursor:
         lowest = _earlier(self._highest, saved["reach"]) or _decoded(self._marks[0][1])
         return None if lowest is None else self._column >= sa.bindparam(None, lowest, sa.types.NullType())
 
-    def ordered(self, query: sa.Select[Any], key: Sequence[str]) -> sa.Select[Any]:
+    def ordered(self, query: Query, key: Sequence[str]) -> Query:
         cursor = self._column.label("pipegauge_cursor")
         return query.add_columns(cursor).order_by(None).order_by(cursor, *map(sa.column, key))
 
@@ -92,10 +94,10 @@ class XminCursor:
         if saved is None or not 0 <= self._oldest - saved < 2**30:
             return None
         # Row stamps have 32 bits and wrap round, which `age` allows for.
-        stamp = sa.literal_column(f"'{int(saved) % 2**32}'::xid")
+        stamp: sa.ColumnClause[Any] = sa.literal_column(f"'{int(saved) % 2**32}'::xid")
         return sa.func.age(sa.literal_column("xmin")) <= sa.func.age(stamp)
 
-    def ordered(self, query: sa.Select[Any], key: Sequence[str]) -> sa.Select[Any]:
+    def ordered(self, query: Query, key: Sequence[str]) -> Query:
         return query
 
     def saved(self) -> int:

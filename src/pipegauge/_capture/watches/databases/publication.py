@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from psycopg import Connection
-from psycopg.sql import SQL, Composable, Identifier
+from psycopg.sql import SQL, Composable, Composed, Identifier
 
 from pipegauge._capture.watches.databases.tables import Table, split_name
 from pipegauge._model.errors import ConfigError
@@ -101,7 +101,7 @@ def members(connection: Connection[Any], publication: str) -> dict[int, int] | N
     return {table: membership for table, membership, _ in rows}
 
 
-def publish(publication: str, tables: Sequence[Followed], exists: bool) -> Composable:
+def publish(publication: str, tables: Sequence[Followed], exists: bool) -> Composed:
     create = "create publication {} for table {} with (publish_via_partition_root = true)"
     statement = SQL("alter publication {} set table {}" if exists else create)
     return statement.format(Identifier(publication), SQL(", ").join(table.source for table in tables))

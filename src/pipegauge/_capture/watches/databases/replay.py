@@ -74,7 +74,7 @@ def replay(
                 continue
             if message.action == "truncate":
                 yield _stored(edits, mirror, position)
-                yield from mirror.compare(table, (), position.saved(), truncated=True, **facts)
+                yield from mirror.compare(table, (), position.saved(), None, truncated=True, **facts)
             else:
                 old, new = (
                     cells and from_postgres(cells, relation.types) for cells in (message.old, message.new)

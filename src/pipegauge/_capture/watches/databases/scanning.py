@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.exc import NoSuchTableError
 
-from pipegauge._capture.watches.databases.cursors import ColumnCursor, XminCursor
+from pipegauge._capture.watches.databases.cursors import ColumnCursor, Query, XminCursor
 from pipegauge._capture.watches.databases.mirror import BATCH, Mirror
 from pipegauge._capture.watches.databases.reader import Cursor, Steps, TableReader
 from pipegauge._capture.watches.databases.settings import QueriedWatch
@@ -72,7 +72,7 @@ class Scanning(TableReader):
         with database_errors(SourceError, problem, self._watch.url), self._engine.connect() as connection:
             yield connection
 
-    def _query(self, columns: Sequence[str]) -> sa.Select[Any]:
+    def _query(self, columns: Sequence[str]) -> Query:
         schema, name = split_name(self._watch.table)
         return sa.select(*map(sa.column, columns)).select_from(sa.table(name, schema=schema))
 
@@ -101,7 +101,7 @@ class Scanning(TableReader):
         return (
             table,
             columns,
-            ColumnCursor(sa.column(*spelled([self._cursor], present, table.label)), self._overlap),
+            ColumnCursor(sa.column(spelled([self._cursor], present, table.label)[0]), self._overlap),
         )
 
 
@@ -111,7 +111,7 @@ def _facts(saved: dict[str, Any]) -> dict[str, Any]:
 
 def _rows(
     connection: sa.Connection,
-    query: sa.Select[Any],
+    query: Query,
     columns: Sequence[str],
     mark: ColumnCursor | XminCursor | None,
 ) -> Iterator[Row]:

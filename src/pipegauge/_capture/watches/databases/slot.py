@@ -1,6 +1,6 @@
 """A logical replication slot: peek at it, advance it, and copy tables as they were at one of its points."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,7 +64,7 @@ class Slot:
     def head(self) -> int:
         return _number(self._connection.execute("select pg_current_wal_flush_lsn()::text").fetchall()[0][0])
 
-    def peek(self, until: int) -> Iterator[bytes]:
+    def peek(self, until: int) -> Generator[bytes, None, None]:
         """Messages stay in the slot until `advance`, so that a crash cannot lose them."""
         self.peeked = 0
         with self._connection.transaction(), self._connection.cursor("peek", binary=True) as cursor:
@@ -92,7 +92,7 @@ def freeze(replication: Connection[Any], name: str, temporary: bool) -> int:
     return _number(made.fetchall()[0][1])
 
 
-def rows_of(replication: Connection[Any], followed: Followed) -> Iterator[tuple[Row, int]]:
+def rows_of(replication: Connection[Any], followed: Followed) -> Generator[tuple[Row, int], None, None]:
     """Every row, with the number of rows that are just like it."""
     columns = SQL(", ").join(map(Identifier, followed.types))
     copies = (

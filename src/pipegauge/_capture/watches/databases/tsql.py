@@ -48,7 +48,7 @@ def listed(columns: Iterable[str], *alias: str) -> str:
     return ", ".join(quoted(*alias, column) for column in columns)
 
 
-def run(connection: Connection, statement: str, **parameters: object) -> CursorResult[Any]:
+def run(connection: Connection, statement: str, **parameters: object) -> CursorResult[*tuple[Any, ...]]:
     return connection.execute(text(statement), parameters)
 
 

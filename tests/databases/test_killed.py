@@ -1,0 +1,116 @@
+"""The real `pipegauge watch`, killed at random while writers race. PIPEGAUGE_KILLS sets how often."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from random import Random
+
+import pytest
+from support.programs import eventually
+
+KILLS = int(os.environ.get("PIPEGAUGE_KILLS", "2"))
+WRITERS, SHARED, ROWS = 3, 5, 2500
+SLOT = """select 1 from pg_replication_slots
+where database = current_database() and confirmed_flush_lsn is not null"""
+STATEMENTS = {
+    "created": "insert into t values (%s, 0) returning version",
+    "updated": "update t set version = version + 1 where id = %s returning version",
+    "deleted": "delete from t where id = %s returning version",
+}
+
+
+def write(connection, writer, stop):
+    """Random transactions, some rolled back. Returns (kind, id, version) for all that was committed."""
+    random, committed, own, serial = Random(writer), [], [], 0
+    while not stop.wait(0.03):
+        done, rows = [], list(own)
+        for _ in range(random.choice([1, 1, 3, 20])):
+            kind = (
+                random.choice(["created", "created", "updated", "updated", "deleted"]) if rows else "created"
+            )
+            if kind == "created":
+                serial += 1
+                rows.append(key := writer * 10**7 + serial)
+            else:
+                key = rows.pop(random.randrange(len(rows))) if kind == "deleted" else random.choice(rows)
+            done.append((kind, key, connection.execute(STATEMENTS[kind], [key]).fetchone()[0]))
+        key = random.randrange(SHARED)  # all writers contend for these, one each so that none deadlocks
+        done.append(("updated", key, connection.execute(STATEMENTS["updated"], [key]).fetchone()[0]))
+        time.sleep(random.random() * 0.01)
+        if random.random() < 0.1:
+            connection.rollback()
+        else:
+            connection.commit()
+            committed, own = committed + done, rows
+    return committed
+
+
+@contextmanager
+def watcher():
+    with subprocess.Popen([sys.executable, "-m", "pipegauge", "watch"]) as process:
+        try:
+            yield
+            assert process.poll() is None
+        finally:
+            process.kill()
+
+
+@pytest.mark.timeout(240 + 90 * KILLS)
+def test_every_committed_change_is_logged_exactly_once(cli, db, connect, postgres_url):
+    db("create table t (id int primary key, version int)")
+    db(f"insert into t select generate_series(0, {ROWS}), 0")
+    Path("pipegauge.toml").write_text(
+        f'[watches.shop]\ntype = "postgres"\nurl = "{postgres_url}"\ntables = ["t"]\nmin_interval = "10ms"'
+    )
+    log = []
+
+    def news():
+        time.sleep(0.2)
+        lines = cli("changes", "--after", log[-1]["id"] if log else 0).out.splitlines()
+        log.extend(map(json.loads, lines))
+        return lines
+
+    random, stop = Random(KILLS), threading.Event()
+    with ThreadPoolExecutor(WRITERS) as pool:
+        try:
+            with watcher():  # killed about its snapshot
+                eventually(lambda: db(SLOT))
+                writers = [pool.submit(write, connect(False), n + 1, stop) for n in range(WRITERS)]
+                time.sleep(random.random() * 0.1)
+            for _ in range(KILLS - 1):
+                news()
+                with watcher():  # killed at work, and not while Python starts
+                    eventually(news)
+                    time.sleep(random.random() * 0.3)
+        finally:
+            stop.set()
+    committed = [change for writer in writers for change in writer.result()]
+    db("insert into t values (-1, 0)")
+    with watcher():
+        eventually(
+            lambda: news() and {change["data"]["key"]["id"] for change in log} >= {*range(-1, ROWS + 1)}
+        )
+
+    table, streamed, commits = {}, [], []
+    for change in log:
+        kind, data = change["kind"], change["data"]
+        key, version = data["key"]["id"], (data["after"] or data["before"])["version"]
+        if key in table:
+            assert (data["before"]["version"], data.get("snapshot")) == (table.pop(key), None)
+        if kind != "deleted":
+            table[key] = version
+        if not data.get("snapshot"):
+            streamed.append((kind, key, version))
+            commits.append(int("".join(half.zfill(8) for half in data["lsn"].split("/")), 16))
+    print(f"{len(committed):,} committed changes, {KILLS} kills")
+    assert committed
+    assert Counter(streamed) == Counter([*committed, ("created", -1, 0)])
+    assert commits == sorted(commits)
+    assert table == dict(db("select * from t"))
