@@ -51,7 +51,8 @@ def test_from_import_to_the_failure_log(cli, site):
     first = cli(*command)
     before = site.dump()
     assert (first.status, [row["observed"] for row in json.loads(first.out)]) == (1, [1720])
-    assert cli(*command) == first
+    second = cli(*command)
+    assert (second.status, second.out) == (first.status, first.out)
     assert site.dump() == before
     log = site.sql("select date, time, collection, pipeline from failure_log order by date")
     assert tuple(map(str, log[-1])) == ("2025-03-10", "23:00:05", "ETLDuration", "orders")

@@ -1,28 +1,22 @@
 """Creating, refusing and upgrading a store, and sharing it."""
 
-import pkgutil
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from importlib import import_module
 from pathlib import Path
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from pydantic import SecretStr
 from support.programs import eventually, free_port
 from support.stores import Site, at, next_release, nightly
 
-import pipegauge._store
 from pipegauge._model import clock
 from pipegauge._model.databases import open_engine
 from pipegauge._model.errors import ConfigError, StoreError
 from pipegauge._store import upgrade
 from pipegauge._store.leases import Lease, LeaseLost, holding
-from pipegauge._store.schema import metadata
 from pipegauge._store.store import Store
 
 
@@ -31,12 +25,8 @@ def contents(site):
     return file.read_bytes() if file.exists() else site.dump()
 
 
-def test_the_tables_are_those_of_the_migrations(store):
-    for module in pkgutil.iter_modules(pipegauge._store.__path__):
-        import_module(f"pipegauge._store.{module.name}")
-    with store.read() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": upgrade.VERSION_TABLE})
-        assert compare_metadata(context, metadata) == []
+def test_the_tables_are_those_of_the_migrations(site, store):
+    assert site.schema_differences() == []
 
 
 def test_sqlite_is_in_wal_mode_and_opens_again_without_alembic():

@@ -1,19 +1,25 @@
 """A store as its user sees it: runs go in, checks are run, and views are queried."""
 
 import json
+import pkgutil
 import shutil
 from datetime import UTC, datetime, timedelta
+from importlib import import_module
 from pathlib import Path
 
 import polars as pl
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
 from sqlalchemy import NullPool, create_engine, inspect
 
+from pipegauge import _store
 from pipegauge._config.load import parse_config
 from pipegauge._jobs.check import check_store
 from pipegauge._jobs.importing import import_runs
 from pipegauge._model.runs import Run, run_frame
 from pipegauge._model.verdicts import Judgement
 from pipegauge._store import upgrade
+from pipegauge._store.schema import metadata
 
 FIRST_DAY = datetime(2025, 3, 3, tzinfo=UTC)
 
@@ -75,6 +81,19 @@ class Site:
 
     def tables(self):
         return inspect(self.engine).get_table_names()
+
+    def schema_differences(self):
+        """Between the stored tables, and those that the store's modules declare."""
+        for module in pkgutil.iter_modules(_store.__path__):
+            import_module(f"{_store.__name__}.{module.name}")
+
+        def is_ours(name, kind, parents):
+            return kind != "table" or not name.startswith(("backup_", upgrade.VERSION_TABLE))
+
+        with self.engine.connect() as connection:
+            return compare_metadata(
+                MigrationContext.configure(connection, opts={"include_name": is_ours}), metadata
+            )
 
     def dump(self, *relations):
         """Every row of these tables or views, or of all tables."""

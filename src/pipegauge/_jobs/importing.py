@@ -10,11 +10,15 @@ import polars as pl
 
 from pipegauge._config.schema import Config
 from pipegauge._jobs.outcome import Progress, quietly
+from pipegauge._model.runs import RUN_SCHEMA
 from pipegauge._model.words import count, plural
 from pipegauge._sources.file_options import FileOptions
 from pipegauge._sources.files import notes_of, read_batches
+from pipegauge._sources.files.remarks import Remark
 from pipegauge._store.runs import Saved, batches, save_runs
 from pipegauge._store.store import Store
+
+_START = pl.col("started_at")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +45,7 @@ def import_files(
     """Nothing is stored until every file has been read, so a bad row leaves the store as it was."""
     with TemporaryFile() as spool:  # a file, so that memory does not grow with the input
         sizes: list[int] = []
-        remarks = []
+        remarks: list[Remark] = []
         for batch in read_batches(paths, options, config.timezone):
             pickle.dump(batch.runs, spool)
             sizes.append(batch.runs.height)
@@ -60,7 +64,7 @@ def _import(
 ) -> Imported:
     retention = timedelta(days=config.retention_days)
     saved, done = Saved(), 0
-    spans = []
+    ends = RUN_SCHEMA.to_frame().select("pipeline", "started_at")  # each pipeline's first and last start
     with Store.open(config.store) as store:
         for frame in frames:
             for batch in batches(frame):  # a transaction each, so that other writers get their turn
@@ -68,19 +72,15 @@ def _import(
                     saved += save_runs(connection, batch, retention=retention)
                 done += batch.height
                 progress("Storing", done, total)
-                spans = [
-                    _spans(
-                        pl.concat([*spans, batch.select("pipeline", first="started_at", last="started_at")])
-                    )
-                ]
-    longer = any((span["last"] - span["first"] > retention).any() for span in spans)
+            ends = _ends(pl.concat([ends, frame.select(ends.columns)]))
+    longer = (ends.group_by("pipeline").agg(span=_START.max() - _START.min())["span"] > retention).any()
     keep = f"Each pipeline keeps {plural(config.retention_days, 'day')}; raise `retention_days` to keep more."
     if saved.expired:
         notes += (f"Left out {plural(saved.expired, 'run')} that retention had removed before. {keep}",)
     elif longer:
         notes += (f"The next check will judge the oldest of these runs, and then remove them. {keep}",)
-    return Imported(saved.added, saved.updated, saved.unchanged, sum(map(len, spans)), notes)
+    return Imported(saved.added, saved.updated, saved.unchanged, ends["pipeline"].n_unique(), notes)
 
 
-def _spans(spans: pl.DataFrame) -> pl.DataFrame:
-    return spans.group_by("pipeline").agg(pl.col("first").min(), pl.col("last").max())
+def _ends(starts: pl.DataFrame) -> pl.DataFrame:
+    return starts.group_by("pipeline").agg(pl.concat_list(_START.min(), _START.max())).explode("started_at")

@@ -35,7 +35,7 @@ def load_histories(connection: Connection, ids: Iterable[int]) -> pl.DataFrame:
         fraction = cast((seconds - whole) * literal_column(str(_FRACTION)), BigInteger)
         fields |= {"whole": (whole, pl.Int64()), "fraction": (fraction, pl.Int64())}
         duration = pl.col("whole") + pl.col("fraction") / float(_FRACTION)
-        arrays = [func.json_group_array(field) for field, _ in fields.values()]
+        arrays: list[ColumnElement[Any]] = [func.json_group_array(field) for field, _ in fields.values()]
     else:
         fields |= {"seconds": (seconds, pl.Float64())}
         duration = pl.col("seconds")

@@ -31,7 +31,7 @@ def expired(connection: Connection, retention: timedelta, as_of: datetime) -> pl
 
 def prune(connection: Connection, horizons: pl.DataFrame) -> None:
     """Remove what `expired` found."""
-    of, horizon = bindparam("of"), bindparam("horizon", type_=BigInteger)
+    of, horizon = bindparam("of", type_=BigInteger), bindparam("horizon", type_=BigInteger)
     rows = horizons.select("of", "horizon").to_dicts()
     old = runs.c.pipeline_id == of, runs.c.started_at < horizon
     left = pipelines.c.run_count - select(func.count()).where(*old).scalar_subquery()
