@@ -96,9 +96,7 @@ def main() -> None:
     doubled = sum(copies > 1 for copies in stored.values())
     took = np.nanmax(answered)
     median, slow = np.percentile((answered - due)[answered < died], [50, 99]) * 1000
-    print(
-        f"{acknowledged.size:,} of {due.size:,} acknowledged in {took:.1f} s: {acknowledged.size / took:.0f}/s"
-    )
+    print(f"{acknowledged.size:,} of {due.size:,} acknowledged: {acknowledged.size / took:.0f} a second")
     print(f"latency before the kill: median {median:.0f} ms, 99th percentile {slow:.0f} ms")
     print(f"killed at {died:.1f} s, listening again at {back:.1f} s")
     print(f"stored {stored.total():,}, lost {lost}, doubled {doubled}")

@@ -38,7 +38,7 @@ class Served:
     def check(self, runs=()):
         if runs:
             import_runs(run_frame(runs), self.service.config)
-        check_store(self.service.config)
+        check_store(self.service.config, present=False)
 
 
 @contextmanager

@@ -1,13 +1,16 @@
 """The state of the store, in numbers."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
 from pipegauge._config.schema import Config
 from pipegauge._jobs.incidents import list_incidents
+from pipegauge._jobs.watch_log import watch_status
+from pipegauge._model.changes import WatchStatus
 from pipegauge._model.incidents import SEVERITIES
 from pipegauge._model.pages import STATES
 from pipegauge._store.agenda import last_check
@@ -16,6 +19,14 @@ from pipegauge._store.pages import incident_counts, pipeline_states
 from pipegauge._store.store import Store
 
 MAX_INCIDENT_SERIES = 1_000
+_OF_A_WATCH: tuple[tuple[str, str, Callable[[WatchStatus], float | None]], ...] = (
+    ("up", "1 while the watch runs and is not failing.", lambda watch: watch.state == "running"),
+    ("lag_seconds", "How long its most overdue check has waited.", attrgetter("lag_seconds")),
+    ("budget", "Requests that it may make in a day.", attrgetter("budget")),
+    ("requests", "Its requests in the last 24 hours.", attrgetter("requests")),
+    ("errors", "Its errors in the last 24 hours.", attrgetter("errors")),
+    ("changes", "The changes that it saw in the last 24 hours.", attrgetter("changes")),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +43,7 @@ def figures(store: Store, config: Config, now: datetime) -> list[Figure]:
         severities = Counter(incident_counts(connection, open_only=True))
         checked_at, waiting = last_check(connection), backlogs(connection)
     incidents = list_incidents(store, now, limit=MAX_INCIDENT_SERIES)
+    watches = watch_status(store, config, now)
     return [
         Figure("pipelines", "Pipelines in each state.", ["state"], [(name, states[name]) for name in STATES]),
         Figure(
@@ -60,5 +72,14 @@ def figures(store: Store, config: Config, now: datetime) -> list[Figure]:
             "Deliveries that wait for each destination.",
             ["destination"],
             [(name, backlog.entries) for name, backlog in waiting.items()],
+        ),
+        *(
+            Figure(
+                f"watch_{name}",
+                meaning,
+                ["watch"],
+                [(one.name, value) for one in watches if (value := read(one)) is not None],
+            )
+            for name, meaning, read in _OF_A_WATCH
         ),
     ]

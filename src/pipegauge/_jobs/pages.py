@@ -1,4 +1,4 @@
-"""Today and the incidents, gathered for their pages, and the API's list of verdicts."""
+"""Today, the incidents and the watches, gathered for their pages, and the API's list of verdicts."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -8,8 +8,9 @@ import polars as pl
 from pipegauge._config.schema import Config
 from pipegauge._jobs.incidents import get_incident, list_incidents
 from pipegauge._jobs.pipeline_page import history_until, pipeline_rows
+from pipegauge._jobs.watch_log import recent_changes, watch_status
 from pipegauge._model.incidents import Incident
-from pipegauge._model.pages import MOST_RUNS, IncidentList, IncidentView, Paging, State, Today
+from pipegauge._model.pages import MOST_RUNS, IncidentList, IncidentView, Paging, State, Today, WatchesView
 from pipegauge._model.words import plural
 from pipegauge._store import pages as stored
 from pipegauge._store.agenda import last_check
@@ -103,5 +104,5 @@ def verdicts(
         return stored.verdict_page(connection, equal, since, until, limit, offset)
 
 
-def watches(store, config, now, name=None):
-    return None
+def watches(store: Store, config: Config, now: datetime, only: str | None = None) -> WatchesView:
+    return WatchesView(watch_status(store, config, now), recent_changes(store, watch=only), only)

@@ -29,7 +29,7 @@ from pipegauge._store.store import Store
 from pipegauge._store.verdicts import load_outlook, load_verdicts
 
 _ENOUGH_RUNS = 80  # a chart opens on the shortest span that holds this many
-_EARLIER_INCIDENTS = 10
+_EARLIER_INCIDENTS = 6
 
 
 def pipeline_view(

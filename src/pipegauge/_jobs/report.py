@@ -17,6 +17,7 @@ from pipegauge._model import clock
 from pipegauge._model.errors import InputError
 from pipegauge._model.pages import PipelineOptions, Report
 from pipegauge._render.html import report_html
+from pipegauge._sources.files.paths import expand
 from pipegauge._store.histories import newest_run
 from pipegauge._store.store import Store
 
@@ -45,7 +46,7 @@ def write_report_of_files(
 ) -> list[str]:
     """Check the files in a store that is then thrown away, so the views are the same. Return warnings."""
     _check_place(out)
-    if any(out.exists() and Path(path).exists() and out.samefile(path) for path in paths):
+    if any(out.exists() and path != "-" and out.samefile(path) for path in expand(paths)):
         raise InputError(f"--out {out} is one of the files to read. Name another.")
     with TemporaryDirectory(prefix="pipegauge-") as folder:
         alone = config.model_copy(
@@ -55,7 +56,7 @@ def write_report_of_files(
         imported = import_files(paths, alone, config.files, progress)
         with Store.open(alone.store) as store, store.read() as connection:
             as_of = as_of or newest_run(connection) or clock.now()
-        outcome = check_store(alone, as_of=as_of, progress=progress)
+        outcome = check_store(alone, as_of=as_of, present=False, progress=progress)
         write_report(alone, out, as_of=as_of)
     return [*imported.notes, *outcome.notes, *outcome.problems]
 

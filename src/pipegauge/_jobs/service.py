@@ -6,12 +6,14 @@ import threading
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from pipegauge._config.schema import Config
 from pipegauge._jobs.check import check_store
+from pipegauge._jobs.watch import check_watches, run_watches
 from pipegauge._model import clock
 from pipegauge._model.errors import PipegaugeError
+from pipegauge._model.words import duration
 from pipegauge._store.agenda import last_check
 from pipegauge._store.receivers import drop_lineage
 from pipegauge._store.store import Store
@@ -20,6 +22,7 @@ _log = logging.getLogger("pipegauge")
 _REST = 9  # times as long as a check took, before posted runs can bring on another
 _LEAST_REST_SECONDS, _MOST_REST_SECONDS = 1, 20
 _STOP_SECONDS = 10
+_SLOW_CHECK = timedelta(minutes=10)
 
 
 class _Stopped(Exception):
@@ -29,12 +32,20 @@ class _Stopped(Exception):
 class Service:
     def __init__(self, config: Config, store: Store) -> None:
         self.config, self.store = config, store
-        self.problems: tuple[str, ...] = ()  # why the latest check did not finish
+        self._began = clock.now()
+        self._failure: str | None = None  # why the latest check did not finish
         self._wanted, self._stopping = threading.Event(), threading.Event()
         self._reported: dict[str, float] = {}
 
     def judge_soon(self) -> None:
         self._wanted.set()
+
+    def problems(self, checked_at: datetime | None) -> list[str]:
+        """Why a page that looks calm may not be trusted."""
+        silence = clock.now() - max(checked_at or self._began, self._began)
+        if self._failure or silence < 2 * self.config.server.check_every + _SLOW_CHECK:
+            return [self._failure] if self._failure else []
+        return [f"No check has finished for {duration(silence.total_seconds())}. A source may be hanging."]
 
     def report(self, problem: str) -> None:
         """Log a problem, but the same one only once a minute."""
@@ -54,7 +65,7 @@ class Service:
         # A daemon, so that a source that hangs cannot hold up the exit. A check survives being cut off.
         checks = threading.Thread(target=self._keep_checking, name="checks", daemon=True)
         checks.start()
-        watches = asyncio.create_task(self._keep_watching())
+        watches = asyncio.create_task(run_watches(self.store, self.config))
         try:
             yield
         finally:
@@ -81,26 +92,25 @@ class Service:
 
     def _check(self, scheduled: bool) -> None:
         try:
-            outcome = check_store(self.config, read_sources=scheduled, wait=5, progress=self._stop_if_asked)
+            outcome = check_store(
+                self.config, read_sources=scheduled, present=False, wait=5, progress=self._stop_if_asked
+            )
             if scheduled:
                 with self.store.write() as connection:
                     drop_lineage(connection, clock.now() - timedelta(self.config.retention_days))
         except _Stopped:
             raise
         except Exception as error:  # whatever went wrong, the next check must still come
-            self.problems = (f"The last check did not finish. {_said(error)}",)
-            self.report(self.problems[0])
+            self._failure = f"The last check did not finish. {_said(error)}"
+            self.report(self._failure)
         else:
-            self.problems = ()
+            self._failure = None
             for problem in outcome.problems:
                 self.report(problem)
 
     def _stop_if_asked(self, what: str, done: int, total: int | None) -> None:
         if self._stopping.is_set():
             raise _Stopped
-
-    async def _keep_watching(self) -> None:
-        pass
 
 
 def _said(error: Exception) -> str:
@@ -114,5 +124,6 @@ def _said(error: Exception) -> str:
 
 @contextmanager
 def open_service(config: Config) -> Iterator[Service]:
+    check_watches(config)
     with Store.open(config.store) as store:
         yield Service(config, store)

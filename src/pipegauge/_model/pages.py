@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 import polars as pl
 
+from pipegauge._model.changes import Change, WatchStatus
 from pipegauge._model.incidents import Incident, IncidentStory
 from pipegauge._model.lessons import Explanation
 
@@ -140,7 +141,9 @@ class IncidentView:
 
 @dataclass(frozen=True, slots=True)
 class WatchesView:
-    pass
+    watches: list[WatchStatus]
+    changes: list[Change]  # newest first
+    only: str | None  # the watch that they are of
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,11 +25,11 @@ def _fields(value: Any, path: str, depth: int) -> Iterator[tuple[str, str]]:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _fields(item, f"{path}.{key}" if path else str(key), depth + 1)
     else:
-        yield path, value if value and isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        yield path, json.dumps(value, ensure_ascii=False)
 
 
 def _excerpts(old: str | None, new: str | None) -> tuple[str | None, str | None]:
-    shared = len(commonprefix([old or "", new or ""]))
+    shared = len(commonprefix([old or "", new or ""]))  # noqa: RUF071 - text, not paths
     start = shared - _CONTEXT if shared > _MAX_TEXT - _CONTEXT else 0
 
     def cut(text: str | None) -> str | None:

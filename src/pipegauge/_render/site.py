@@ -24,6 +24,12 @@ class Site:
     signed_in: bool = False
     live = True
 
+    @property
+    def zone_name(self) -> str:
+        """`UTC` or `New York time`."""
+        region, _, place = self.timezone.rpartition("/")
+        return f"{place.replace('_', ' ')} time" if region not in ("", "Etc") else self.timezone
+
     def page(self, name: str) -> str:
         return self.root + ("" if name == "today" else name)
 

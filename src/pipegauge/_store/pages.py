@@ -65,7 +65,7 @@ def _rank(**cases: ColumnElement[bool]) -> ColumnElement[int]:
 def incident_counts(connection: Connection, *, open_only: bool) -> dict[str, int]:
     """How many there are of each severity."""
     query = select(incidents.c.severity, func.count()).group_by(incidents.c.severity)
-    return {name: count for name, count in connection.execute(query.where(_IS_OPEN) if open_only else query)}
+    return dict(connection.execute(query.where(_IS_OPEN) if open_only else query).all())
 
 
 def verdict_page(

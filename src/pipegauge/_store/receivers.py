@@ -89,7 +89,7 @@ def _drop_uses(connection: Connection, which: ColumnElement[bool]) -> None:
 
 def _readers(connection: Connection, datasets: ColumnElement[bool]) -> dict[int, str]:
     query = select(pipelines.c["id", "name"]).join(lineage_uses, lineage_uses.c.pipeline_id == pipelines.c.id)
-    return {key: name for key, name in connection.execute(query.where(datasets, ~lineage_uses.c.writes))}
+    return dict(connection.execute(query.where(datasets, ~lineage_uses.c.writes)).all())
 
 
 def _relink(connection: Connection, readers: Mapping[int, str]) -> None:

@@ -9,7 +9,9 @@ from pydantic import BaseModel, ConfigDict
 
 from pipegauge._jobs import pages
 from pipegauge._jobs.incidents import get_incident, list_incidents
+from pipegauge._jobs.watch_log import list_changes
 from pipegauge._model import clock
+from pipegauge._model.changes import Change
 from pipegauge._model.errors import InputError
 from pipegauge._model.incidents import Evidence, Moment, Severity
 from pipegauge._web.posted import Name, in_utc
@@ -106,3 +108,14 @@ def incident(service: Served, number: Annotated[int, Path(ge=1, le=MAX_ID)]) -> 
     if not (story := get_incident(service.store, number, clock.now())):
         raise HTTPException(404, f"There is no incident {number}.")
     return IncidentStory.model_validate(story)
+
+
+@router.get("/changes")
+def changes(
+    service: Served,
+    after: Annotated[int, Query(ge=0, le=MAX_ID)] = 0,
+    watch: Name | None = None,
+    limit: Limit = 100,
+) -> list[Change]:
+    """Captured changes after an id, oldest first. Large ones shorten a page: only an empty one is the end."""
+    return list_changes(service.store, after=after, watch=watch, limit=limit)

@@ -36,7 +36,7 @@ def today(
     number: PageNumber = 1,
 ) -> Response:
     view = pages.today(service.store, clock.now(), search=q, state=state, page=number)
-    view = replace(view, problems=(*view.problems, *service.problems))
+    view = replace(view, problems=(*service.problems(view.checked_at), *view.problems))
     return page(request, "today", f"({view.open_incidents}) Today" if view.open_incidents else "Today", view)
 
 

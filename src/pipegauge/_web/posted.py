@@ -1,10 +1,19 @@
 """A run as the API takes it."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from pipegauge._model.runs import (
     MAX_DURATION_SECONDS,
@@ -24,6 +33,14 @@ def in_utc(moment: datetime, timezone: str) -> datetime:
     return moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)).astimezone(UTC)
 
 
+def _iso(given: Any) -> datetime:
+    """Left to itself, Pydantic would read 20250704 as seconds since 1970."""
+    try:
+        return datetime.fromisoformat(given)
+    except (TypeError, ValueError):
+        raise ValueError("write a time in ISO 8601, like 2025-03-04T02:00:00Z") from None
+
+
 def _past(moment: datetime, info: ValidationInfo) -> datetime:
     assert info.context
     timezone, now = info.context
@@ -39,7 +56,7 @@ def _without_nul(text: str) -> str:
 
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(_without_nul)]
-Past = Annotated[datetime, AfterValidator(_past)]
+Past = Annotated[datetime, BeforeValidator(_iso), AfterValidator(_past)]
 
 
 class PostedRun(BaseModel):
@@ -57,6 +74,13 @@ class PostedRun(BaseModel):
     status: Status = "succeeded"
     run_id: Name | None = Field(None, description="Without it, a run is known by its pipeline and start.")
     message: str | None = Field(None, description=f"The first {MAX_MESSAGE_LENGTH} characters are kept.")
+
+    @field_validator("rows", "duration_seconds", mode="before")
+    @classmethod
+    def _is_no_boolean(cls, given: object) -> object:
+        if isinstance(given, bool):
+            raise ValueError("it must be a number")
+        return given
 
     @model_validator(mode="after")
     def _duration_from_the_end(self) -> Self:

@@ -7,12 +7,15 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
+from starlette.concurrency import run_in_threadpool
 
 from pipegauge._jobs import receive
+from pipegauge._jobs.watch_hooks import receive_webhook, webhook_limit
 from pipegauge._model import clock
 from pipegauge._model.errors import InputError
-from pipegauge._web.bodies import unpacked_body
+from pipegauge._web.bodies import raw_body, unpacked_body
 from pipegauge._web.posted import PostedRun
+from pipegauge._web.replies import Served
 
 MAX_BATCH = 10_000
 
@@ -107,3 +110,10 @@ async def post_lineage_batch(request: Request) -> BatchResult:
         summary=Tally(received=len(events), successful=len(events) - len(failed), failed=len(failed)),
         failed_events=failed,
     )
+
+
+@router.post("/webhooks/{watch}", openapi_extra={"security": []}, response_class=Response)
+async def post_webhook(request: Request, service: Served, watch: str) -> None:
+    """Take a delivery that is signed for a `webhook` watch. It needs no token."""
+    body = await raw_body(request, webhook_limit(service.config, watch))
+    await run_in_threadpool(receive_webhook, service.store, service.config, watch, request.headers, body)

@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 from pipegauge._jobs.service import Service
 from pipegauge._model import clock
+from pipegauge._model.changes import WebhookRefused
 from pipegauge._model.errors import InputError, StoreError
 from pipegauge._render.html import page_html
 from pipegauge._render.site import Site
@@ -52,8 +53,13 @@ async def explain_error(request: Request, error: Exception) -> Response:
         case HTTPException():
             status, detail, headers = error.status_code, error.detail, dict(error.headers or {})
         case RequestValidationError():
-            problems = ((".".join(map(str, each["loc"])), each["msg"]) for each in error.errors()[:5])
+            problems = (
+                (".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, "))
+                for each in error.errors()[:5]
+            )
             status, detail = 422, "; ".join(f"{place[:100]}: {text}" for place, text in problems)
+        case WebhookRefused():
+            status, detail = error.status, str(error)
         case InputError():
             status, detail = 422, str(error)
         case _:
@@ -67,4 +73,4 @@ async def explain_error(request: Request, error: Exception) -> Response:
     return reply
 
 
-ERRORS = (HTTPException, RequestValidationError, InputError, StoreError)
+ERRORS = (HTTPException, RequestValidationError, WebhookRefused, InputError, StoreError)

@@ -37,7 +37,9 @@
     const values = within(data.observed, data.expected, data.other);
     if (!values.length) return [0, 1];
     const ceiling = Math.max(...values) * 1.5;
-    const shown = [...values, ...within(data.lower, data.upper).map((v) => Math.min(v, ceiling))];
+    const edges = within(data.lower, data.upper).map((v) => Math.min(v, ceiling)).sort((a, b) => a - b);
+    const widest = Math.floor(edges.length / 40);
+    const shown = [...values, ...edges.slice(widest, edges.length - widest)];
     const [low, high] = [Math.min(...shown), Math.max(...shown)];
     const margin = (high - low || high || 1) * 0.1;
     return [low >= 0 || data.unit !== "score" ? Math.max(low - margin, 0) : low - margin, high + margin];
@@ -46,7 +48,7 @@
   function drawMarks(plot, data, colours) {
     const { ctx, bbox } = plot;
     const unit = uPlot.pxRatio;
-    const floor = bbox.top + bbox.height;
+    const floor = bbox.top + bbox.height - 8 * unit; // where a run with no value is marked
     const trace = (x, y, ...points) => points.forEach(([dx, dy], i) =>
       ctx[i ? "lineTo" : "moveTo"](x + dx * unit, y + dy * unit));
     const ring = (x, y, radius) => ctx.arc(x, y, radius * unit, 0, 2 * Math.PI);
@@ -77,7 +79,7 @@
         paint(colours.line, 1, () => trace(x, bbox.top, [0, -5], [5, 0], [0, 5], [-5, 0], [0, -5]),
           { fill: colours.line });
       },
-      preview: (x, y) => paint(colours.other, 2, () => ring(x, y, 8)),
+      preview: (x, y) => paint(colours.other, 1.6, () => ctx.rect(x - 8 * unit, y - 8.5 * unit, 16 * unit, 16 * unit)),
     };
     ctx.save();
     for (const [i, kind] of data.marks) {
@@ -114,7 +116,7 @@
       axes: [
         { ...axis, grid: { show: false }, space: 70, size: 38, values: DATE_TICKS },
         {
-          ...axis, size: 62, space: 34, ...(timed && { incrs: TIME_STEPS }),
+          ...axis, size: 58, space: 34, ...(timed && { incrs: TIME_STEPS }),
           values: (_, ticks) => ticks.map((tick) => (timed ? duration(tick) : compact.format(tick))),
         },
       ],

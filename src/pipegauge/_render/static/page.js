@@ -7,6 +7,7 @@
   const repaint = () => dispatchEvent(new Event("repaint"));
   let latest = 0;
   let typing;
+  let postponed = 0;
 
   function remembered(theme) {
     try {
@@ -52,8 +53,11 @@
   }
 
   function refresh() {
-    const inUse = document.querySelector("[data-swap] :focus-visible, [data-swap] details[open], .plot:hover");
-    if (!document.hidden && !inUse && getSelection().isCollapsed) show(location.href);
+    const inUse = document.querySelector("[data-swap] :focus-visible");
+    // Someone may have walked away from the wall, so being in use holds it off only for a while.
+    if (document.hidden || ((inUse || !getSelection().isCollapsed) && ++postponed < 4)) return;
+    postponed = 0;
+    show(location.href);
   }
 
   function markView() {
@@ -74,6 +78,8 @@
   addEventListener("DOMContentLoaded", () => {
     Object.assign(document.getElementById("theme"), { hidden: false, onclick: switchTheme });
     markView();
-    if (document.body.hasAttribute("data-fresh")) setInterval(refresh, REFRESH_MS);
+    if (!document.body.hasAttribute("data-fresh")) return;
+    setInterval(refresh, REFRESH_MS);
+    document.addEventListener("visibilitychange", refresh);
   });
 })();
