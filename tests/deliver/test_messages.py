@@ -5,11 +5,12 @@ import re
 from pathlib import Path
 
 import pytest
-from deliver.world import UNHEARD
+from deliver.world import UNHEARD, hour
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipegauge._deliver.messages import Message, inert
+from pipegauge._deliver.messages import Composer, Message, inert
+from pipegauge._model.incidents import Evidence, Incident, Notice
 
 EXAMPLES = Path(__file__).with_name("examples")
 STORIES = {
@@ -60,6 +61,14 @@ def test_other_peoples_text_looks_the_same_but_holds_no_markup(text):
     safe = inert(text, 1000)
     assert not re.search(r"(^|\s)@\w|@everyone|@here|<[!@#a-z]|\]\(|[\n\x1b\u202e]", safe)
     assert re.sub(r"[\s\u200b]", "", safe) == re.sub(r"[\s\x1b\u202e]", "", text)
+
+
+def test_a_usual_count_under_a_floor_is_too_few():
+    evidence = Evidence(hour(0), "rows", "floor", "Under the floor", None, 9900, 9800, 8900, 10700)
+    incident = Incident("orders", hour(0), hour(0), 1, "warning", (evidence,))
+    message = Composer("UTC").compose(Notice("opened", (incident,)))
+    assert message.title == "[warning] orders loaded too few rows"
+    assert message.blocks[0].endswith("Rows: 9,900, usually 8,900 to 10,700")
 
 
 def test_a_mail_address_in_a_failure_is_left_as_it_is():

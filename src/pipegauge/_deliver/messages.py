@@ -16,6 +16,10 @@ _UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 # Where chat services see a mention, a tag or a disguised link: @here, <!channel>, <b>, [text](url).
 _MARKUP = re.compile(r"((?<![^\W_])@(?=\S)|@(?=everyone|here)|<(?=\S)|\](?=\())")
 _ZERO_WIDTH_SPACE = "\u200b"
+_BY_METHOD = {"drift": "is drifting", "stuck": "is stuck", "deadline": "missed its deadline"}
+_BY_CHECK = {"source": "cannot be read", "status": "did not succeed", "schedule": "did not run"}
+# A fixed limit can be broken by a value that is quite usual.
+_IS_LOW = {"floor": True, "ceiling": False, "deadline": False}
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,8 +111,9 @@ class Composer:
         if incident.ended_at:
             news = "It can be read again" if incident.check == "source" else "The run succeeded"
             lines.append(f"{self._when(incident.ended_at)}: {inert(incident.ending or news, MAX_REASON)}")
-        count = "1 anomaly on" if incident.anomalies == 1 else f"{incident.anomalies:,} anomalies from"
-        lines.append(f"It had {count} {self._when(incident.opened_at)}: {inert(incident.reason, MAX_REASON)}")
+        since, count = self._when(incident.opened_at), incident.anomalies
+        had = f"1 anomaly on {since}" if count == 1 else f"{count:,} anomalies from {since}, such as"
+        lines.append(f"It had {had}: {inert(incident.reason, MAX_REASON)}")
         return "\n".join(filter(None, [*lines, self._link(incident)]))
 
     def _run(self, evidence: Evidence) -> str:
@@ -124,17 +129,15 @@ class Composer:
 
 def headline(incident: Incident) -> str:
     evidence = incident.evidence[0]
-    if evidence.method == "drift":
-        return f"{_name(incident)} is drifting"
-    if evidence.method == "stuck":
-        return f"{_name(incident)} is stuck"
-    fixed = {"source": "cannot be read", "status": "did not succeed", "schedule": "did not run"}
-    if evidence.check in fixed:
-        return f"{_name(incident)} {fixed[evidence.check]}"
+    if evidence.method in _BY_METHOD:
+        return f"{_name(incident)} {_BY_METHOD[evidence.method]}"
+    if evidence.check in _BY_CHECK:
+        return f"{_name(incident)} {_BY_CHECK[evidence.check]}"
     if incident.pipeline.startswith("watch:"):
         return f"{_name(incident)} saw {'no' if evidence.observed == 0 else 'an unusual number of'} changes"
-    usual = next((v for v in (evidence.lower, evidence.upper, evidence.expected) if v is not None), None)
+    usual = next((v for v in (evidence.expected, evidence.lower, evidence.upper) if v is not None), None)
     low = None if usual is None or evidence.observed is None else evidence.observed < usual
+    low = _IS_LOW.get(evidence.method, low)
     if evidence.check == "duration":
         what = {True: "ended too soon", False: "ran too long", None: "took an unusual time"}[low]
     else:
@@ -172,6 +175,5 @@ def _values(evidence: Evidence) -> str:
             if upper
             else expected and f"about {expected}"
         )
-    return f"{'Duration' if in_seconds else 'Rows'}: {say(evidence.observed)}" + (
-        f", expected {band}" if band else ""
-    )
+    value = f"{'Duration' if in_seconds else 'Rows'}: {say(evidence.observed)}"
+    return f"{value}, {'usually' if evidence.method in _IS_LOW else 'expected'} {band}" if band else value

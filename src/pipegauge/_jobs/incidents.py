@@ -9,10 +9,6 @@ from sqlalchemy import Connection
 
 from pipegauge._config.schema import Config
 from pipegauge._incidents.tracking import closed
-from pipegauge._jobs.recording import announce as announce
-from pipegauge._jobs.recording import prune as prune
-from pipegauge._jobs.recording import record as record
-from pipegauge._jobs.recording import rename as rename
 from pipegauge._model.errors import InputError
 from pipegauge._model.incidents import ENDINGS, SOURCE_PREFIX, Incident, IncidentStory, Moment, Mute
 from pipegauge._model.runs import MAX_NAME_LENGTH
