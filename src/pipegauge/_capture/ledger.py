@@ -64,7 +64,8 @@ def digest(content: Any) -> str:
 
 def news(seen: Iterable[Seen], stored: Mapping[str, Any]) -> tuple[list[tuple[Seen, Found]], dict[str, Any]]:
     """The changes against what is stored, and the states to store. Seeing a thing twice logs it once."""
-    changes, states = [], {}
+    changes = []
+    states: dict[str, Any] = {}
     for one in seen:
         old = states[one.key] if one.key in states else stored.get(one.key)
         new = None if one.gone else {"content": one.content}

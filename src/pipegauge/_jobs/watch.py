@@ -96,14 +96,19 @@ class Watcher:
 
     async def _keep_at(self, job: str, work: Callable[[Lease], Coroutine[Any, Any, None]]) -> None:
         failures, logged = 0, ""
+        last: Lease | None = None
         while True:
             lease, began, pause = Lease(self._store, job, TERM), time.monotonic(), 0.0
             try:
+                if last:  # if the store was down when it ended, it still stands in the way
+                    await in_thread(last.release)
                 if await in_thread(lease.take):
+                    last = lease
                     self._failures.pop(job, None)
                     await _first_to_end(work(lease), _keep_renewing(lease))
                     return
                 message, pause = "Another process has this job. Standing by.", _STANDBY_SECONDS
+                self._failures.pop(job, None)
             except ClockSteppedBack:
                 message = "The clock was set back. Planning again."
             except Exception as error:
@@ -111,7 +116,8 @@ class Watcher:
                 message, pause = f"{said(error)} Trying again.", backoff(failures, 0.25, _MAX_RESTART_SECONDS)
                 self._failures[job] = [f"{job}: {said(error)}"]
             finally:
-                await asyncio.wait([in_thread(lease.release)], timeout=STOP_SECONDS)
+                if last is lease:
+                    await asyncio.wait([in_thread(lease.release)], timeout=STOP_SECONDS)
             if message != logged or time.monotonic() - began > _MAX_RESTART_SECONDS:
                 _log.warning("%s: %s", job, logged := message)
             if await self._is_stopping(pause):

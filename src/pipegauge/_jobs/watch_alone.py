@@ -58,7 +58,7 @@ async def _receiving(store: Store, config: Config, host: str, port: int) -> Asyn
             try:
                 await web.TCPSite(runner, host, port).start()
             except OSError as error:
-                reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+                reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
                 raise ConfigError(
                     f"Cannot receive webhooks on {host}:{port}: {reason}. Choose another --host or --port."
                 ) from None

@@ -93,6 +93,7 @@ def _status(connection: Connection, name: str, watch: Watch, now: datetime) -> W
         state = "stopped"
     else:
         state = "failing" if report["failing"] else "running"
+    refused = row.delivery_error if row and watch.on_change else None
     lag = report.get("lag")
     if row and state == "stopped":
         lag = max((now - row.reported_at).total_seconds(), 0) + (lag or 0)
@@ -111,9 +112,6 @@ def _status(connection: Connection, name: str, watch: Watch, now: datetime) -> W
         undelivered=capture.count_after(connection, name, row.delivered_id) if row and watch.on_change else 0,
         checked_at=datetime.fromtimestamp(report["checked"], now.tzinfo) if report.get("checked") else None,
         changed_at=newest[0].seen_at if newest else None,
-        problems=(
-            *report.get("problems", ()),
-            *filter(None, [row and watch.on_change and row.delivery_error]),
-        ),
+        problems=(*report.get("problems", ()), *([refused] if refused else [])),
         warnings=tuple(report.get("warnings", ())),
     )

@@ -1,13 +1,16 @@
 """One GET, with manners, limits, and credentials that stay at home."""
 
 import asyncio
+import gzip
 import os
 import ssl
+import zlib
 from base64 import b64encode
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from http import HTTPStatus
+from io import BytesIO
 from typing import Self
 
 import aiohttp
@@ -45,7 +48,8 @@ class Client:
         self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": f"pipegauge/{__version__}"},
+            headers={"User-Agent": f"pipegauge/{__version__}", "Accept-Encoding": "gzip"},
+            auto_decompress=False,  # aiohttp would pass on half of a gzip stream as if it were whole
         )
         return self
 
@@ -60,7 +64,7 @@ class Fetcher:
         self._client, self._watch, self._counts = client, watch, counts
         self._headers = {name: value.get_secret_value() for name, value in watch.headers.items()}
         self._timeout = aiohttp.ClientTimeout(total=watch.timeout.total_seconds())
-        self._proxy = watch.proxy and watch.proxy.get_secret_value()
+        self._proxy = watch.proxy.get_secret_value() if watch.proxy else None
         self.hosts: dict[str, Host] = {}
 
     def host(self, name: str) -> Host:
@@ -115,9 +119,25 @@ class Fetcher:
         async for chunk in response.content.iter_any():
             body += chunk
             if len(body) > self._watch.max_bytes:
-                raise SourceError(f"The body is larger than max_bytes, {self._watch.max_bytes:,}, unpacked.")
+                break
+        else:
+            body = bytearray(
+                _unpacked(body, response.headers.get("content-encoding", ""), self._watch.max_bytes)
+            )
+        if len(body) > self._watch.max_bytes:
+            raise SourceError(f"The body is larger than max_bytes, {self._watch.max_bytes:,}, unpacked.")
         reply.body, reply.content_type, reply.charset = bytes(body), response.content_type, response.charset
         return reply
+
+
+def _unpacked(body: bytearray, encoding: str, limit: int) -> bytes | bytearray:
+    """At most one byte more than `limit`."""
+    if encoding.lower() in ("", "identity"):
+        return body
+    try:
+        return gzip.GzipFile(fileobj=BytesIO(body)).read(limit + 1)
+    except (OSError, EOFError, zlib.error):
+        raise SourceError("The body cannot be unpacked: it is not whole gzip, which was asked for.") from None
 
 
 def host_of(url: URL) -> str:
@@ -147,7 +167,7 @@ def explained(error: Exception, seconds: float) -> str:
     if isinstance(error, aiohttp.ClientConnectorDNSError):
         return "The host's name is not known."
     if isinstance(error, aiohttp.ClientPayloadError):
-        return "The body was cut short, or cannot be unpacked."
+        return "The body was cut short."
     if isinstance(error, OSError) and error.errno and not isinstance(error, ssl.SSLError):
         return f"The connection failed: {os.strerror(error.errno)}."
     return f"The connection failed: {type(error).__name__}."

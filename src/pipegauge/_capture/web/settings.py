@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @cache
 def json_path(text: str) -> Any:
-    from jsonpath_ng.ext import parse
+    from jsonpath_ng.ext.parser import parse
 
     return parse(text)
 
