@@ -52,7 +52,7 @@ def check_store(
 
         outcome = Outcome(as_of or clock.now(), ())
         news: list[pl.DataFrame] = []
-        progress("Waiting for the store", 0, None)
+        progress("Waiting for its turn", 0, 1)
         try:
             with holding(store, LEASE, wait=WAIT_SECONDS if wait is None else wait) as lease:
                 if lease:
@@ -109,7 +109,7 @@ def _check(
         }
         recording.announce(connection, config, as_of, errors)
         note_check(connection, reached)
-    progress("Delivering", 0, None)
+    progress("Delivering", 0, 1)
     outcome.problems.extend(deliver.flush(lease.store, config, as_of))
     # The archive and the run log read from the store when they send, so retention waits for them.
     if read_sources and not deliver.is_behind(lease.store, config):

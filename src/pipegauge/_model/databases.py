@@ -58,9 +58,11 @@ def open_engine(url: SecretStr, **options: Any) -> Engine:
         engine = create_engine(parsed, connect_args=arguments, **defaults | options)
     except (ImportError, NoSuchModuleError) as error:
         what = f"The driver for {parsed.drivername}"
-        if parsed.drivername in _EXTRAS:
+        if parsed.drivername in _EXTRAS and isinstance(error, ModuleNotFoundError | NoSuchModuleError):
             raise missing_extra(what, _EXTRAS[parsed.drivername]) from error
-        raise ConfigError(f"{what} cannot be loaded ({error}). Check the URL, or install it.") from error
+        raise ConfigError(
+            f"{what} cannot be loaded ({error}). Check the URL, or install what is missing."
+        ) from error
     except (ArgumentError, ValueError) as error:
         raise ConfigError(f"A database URL cannot be used: {scrub(error, url)}") from None
     if is_redshift(parsed):
@@ -106,5 +108,9 @@ def driver_message(error: BaseException, *secrets: SecretStr | None) -> str:
     """The driver's own words on one line, without the statement and SQLAlchemy's link."""
     if isinstance(error, StatementError) and error.orig:
         error = error.orig
-    text = error.args[0] if isinstance(error, SQLAlchemyError) and error.args else error
+    parts = error.args[0] if len(error.args) == 1 and isinstance(error.args[0], tuple) else error.args
+    if raw := [part for part in parts if isinstance(part, bytes)]:  # pymssql's come as (number, bytes)
+        text: object = b" ".join(raw).decode(errors="replace")
+    else:
+        text = error.args[0] if isinstance(error, SQLAlchemyError) and error.args else error
     return " ".join(scrub(text, *secrets).split())[:1000]

@@ -1,7 +1,8 @@
 """Whole frames in and out. SQLAlchemy builds the statements, but the rows go around it, for speed."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
@@ -15,6 +16,7 @@ from sqlalchemy import (
     FromClause,
     Table,
     Text,
+    any_,
     cast,
     func,
     select,
@@ -54,8 +56,7 @@ def as_table(connection: Connection, frame: pl.DataFrame) -> FromClause:
         each = func.json_each(json.dumps(frame.rows())).table_valued("value")
         fields = (func.json_extract(each.c.value, f"$[{i}]").label(n) for i, n in enumerate(frame.columns))
         return select(*fields).subquery()
-    arrays = (cast(c.to_list(), ARRAY(Text) if c.dtype == pl.String else ARRAY(BigInteger)) for c in frame)
-    return func.unnest(*arrays).table_valued(*frame.columns).render_derived()
+    return func.unnest(*map(_array, frame)).table_valued(*frame.columns).render_derived()
 
 
 def among(connection: Connection, column: ColumnElement[Any], values: Iterable[Any]) -> ColumnElement[bool]:
@@ -63,7 +64,21 @@ def among(connection: Connection, column: ColumnElement[Any], values: Iterable[A
     listed = list(values)
     if len(listed) <= 100:
         return column.in_(listed)
-    return column.in_(select(as_table(connection, pl.DataFrame({"item": listed})).c.item))
+    items = pl.Series("item", listed)
+    if is_sqlite(connection):
+        return column.in_(select(as_table(connection, items.to_frame()).c.item))
+    return column == any_(_array(items))
+
+
+@contextmanager
+def seeking(connection: Connection) -> Iterator[None]:
+    """Look each key of a join up in the index. PostgreSQL would misjudge the spans, and scan the table."""
+    switch = "; ".join(f"SET LOCAL enable_{way} = {{0}}" for way in ("hashjoin", "mergejoin", "memoize"))
+    if not is_sqlite(connection):
+        connection.exec_driver_sql(switch.format("off"))
+    yield
+    if not is_sqlite(connection):
+        connection.exec_driver_sql(switch.format("DEFAULT"))
 
 
 def storable(frame: pl.DataFrame) -> pl.DataFrame:
@@ -71,6 +86,10 @@ def storable(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(
         cs.string().str.replace_all("\0", "\ufffd", literal=True), cs.float().fill_nan(None)
     )
+
+
+def _array(values: pl.Series) -> ColumnElement[Any]:
+    return cast(values.to_list(), ARRAY(Text) if values.dtype == pl.String else ARRAY(BigInteger))
 
 
 def _plain(frame: pl.DataFrame) -> pl.DataFrame:

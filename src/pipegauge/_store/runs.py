@@ -9,7 +9,7 @@ from sqlalchemy import BigInteger, Connection, bindparam, case, delete, func, se
 
 from pipegauge._model.runs import INSTANT, RUN_SCHEMA, Mark, tidy
 from pipegauge._store import schema
-from pipegauge._store.bulk import among, as_table, insert_frame, read_frame, storable
+from pipegauge._store.bulk import among, as_table, insert_frame, read_frame, seeking, storable
 from pipegauge._store.pipelines import pipeline_ids, set_source
 from pipegauge._store.schema import HAS_RUN_ID, pipelines
 
@@ -103,7 +103,8 @@ def _stored_copies(connection: Connection, given: pl.DataFrame) -> pl.DataFrame:
         else:
             keys = as_table(connection, part.select("pipeline_id", "run_id"))
             match = query.where(*(_TABLE.c[key.name] == key for key in keys.c), HAS_RUN_ID)
-        found.append(read_frame(connection, match, _STORED))
+        with seeking(connection):
+            found.append(read_frame(connection, match, _STORED))
     return pl.concat(found)
 
 

@@ -10,7 +10,7 @@ from sqlalchemy import BigInteger, Connection, Select, and_, bindparam, delete, 
 from pipegauge._model.runs import INSTANT
 from pipegauge._model.verdicts import OUTLOOK_SCHEMA, VERDICT_ORDER, VERDICT_SCHEMA
 from pipegauge._store import schema
-from pipegauge._store.bulk import among, as_table, insert_frame, read_frame, storable
+from pipegauge._store.bulk import among, as_table, insert_frame, read_frame, seeking, storable
 from pipegauge._store.schema import IS_ANOMALOUS
 
 _TABLE, _PIPELINES = schema.verdicts, schema.pipelines
@@ -40,20 +40,30 @@ def latest_verdicts(
     connection: Connection, pipelines: Iterable[str] | None = None, *, anomalous: bool = False
 ) -> pl.DataFrame:
     """What stands now: the verdicts on each pipeline's last run, its last miss since, and stuck runs."""
-    later = _TABLE.alias()
-    newest = select(func.max(later.c.at)).where(later.c.pipeline_id == _PIPELINES.c.id).scalar_subquery()
+    newest = select(func.max(_TABLE.c.at)).where(_TABLE.c.pipeline_id == _PIPELINES.c.id).scalar_subquery()
+    times = select(_PIPELINES.c.id, _PIPELINES.c.last_run_at, newest).where(_PIPELINES.c.state.is_not(None))
+    if pipelines is not None:
+        pipelines = list(pipelines)
+        times = times.where(among(connection, _PIPELINES.c.name, pipelines))
+    found = read_frame(connection, times, {"id": pl.Int64(), "at": INSTANT, "newest": INSTANT})
+    later = found.filter(pl.col("newest") > pl.col("at")).select("id", at="newest")
+    keys = as_table(connection, pl.concat([found.select("id", "at"), later]))
+    latest = _query(connection, None).join(
+        keys, (_TABLE.c.pipeline_id == keys.c.id) & (_TABLE.c.at == keys.c.at)
+    )
     # A run is stuck now only if the latest judging said so, which then set how long it had been going.
     waited = type_coerce(_PIPELINES.c.judged_at, BigInteger) - type_coerce(_TABLE.c.at, BigInteger)
-    is_stuck = (_TABLE.c.method == "stuck") & (waited <= (_TABLE.c.observed + 1) * 1e6)
-    query = _query(connection, pipelines).where(_PIPELINES.c.state.is_not(None))
-    if anomalous:
-        query = query.where(IS_ANOMALOUS)
-    parts = [
-        _read(connection, query.where(_TABLE.c.at == _PIPELINES.c.last_run_at)),
-        _read(connection, query.where(_TABLE.c.at == newest, newest > _PIPELINES.c.last_run_at)),
-        _read(connection, query.where(IS_ANOMALOUS, is_stuck)),
-    ]
-    return merged(parts)
+    stuck = _query(connection, pipelines).where(
+        IS_ANOMALOUS,
+        _TABLE.c.method == "stuck",
+        _PIPELINES.c.state.is_not(None),
+        waited <= (_TABLE.c.observed + 1) * 1e6,
+    )
+    if anomalous:  # not IS_ANOMALOUS, whose index would tempt PostgreSQL to try each anomaly with each key
+        latest = latest.where(_TABLE.c.verdict.not_in(["normal", "learning"]))
+    with seeking(connection):
+        standing = _read(connection, latest)
+    return merged([standing, _read(connection, stuck)])
 
 
 def merged(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
@@ -101,7 +111,8 @@ def replace_verdicts(
     starts = spans.join(earliest, on="pipeline", how="left").select("id", at=pl.min_horizontal("at", "since"))
     wanted = as_table(connection, starts)
     covered = and_(_TABLE.c.pipeline_id == wanted.c.id, _TABLE.c.at >= wanted.c.at)
-    stored = _read(connection, _query(connection, None).join(wanted, covered))
+    with seeking(connection):
+        stored = _read(connection, _query(connection, None).join(wanted, covered))
 
     changed = verdicts.join(stored, on=verdicts.columns, how="anti", nulls_equal=True, maintain_order="left")
     stored = stored.join(spans, on="pipeline", maintain_order="left")
