@@ -142,9 +142,10 @@ def test_writes_are_grouped_and_each_caller_hears_how_its_own_ended():
     assert writes == [["a"], ["bad", "c"]]
 
 
-def test_schemathesis_finds_no_server_error(either):
-    either.check(nightly("orders", 5, ending=[{"status": "failed"}]))
-    schema = schemathesis.openapi.from_dict(either.http.get("/openapi.json").json())
+def test_schemathesis_finds_no_server_error(serve, postgres_url):
+    server = serve(store=postgres_url)  # the store that refuses more
+    server.check(nightly("orders", 5, ending=[{"status": "failed"}]))
+    schema = schemathesis.openapi.from_dict(server.http.get("/openapi.json").json())
     operations = [result.ok() for result in schema.get_all_operations()]
     assert len(operations) >= 12
     statuses = set()
@@ -153,7 +154,7 @@ def test_schemathesis_finds_no_server_error(either):
         @settings(max_examples=8)
         @given(st.one_of(*(operation.as_strategy(mode) for mode in schemathesis.GenerationMode)))
         def attempt(case):
-            reply = case.call(base_url=either.url, proxies={"http": ""})
+            reply = case.call(base_url=server.url, proxies={"http": ""})
             statuses.add(reply.status_code)
             assert reply.status_code < 500
 

@@ -20,7 +20,7 @@ from pipegauge._config.load import load_config
 from pipegauge._store.runs import load_runs
 from pipegauge._store.store import Store
 
-KILLS = int(os.environ.get("PIPEGAUGE_KILLS", 1))
+KILLS = int(os.environ.get("PIPEGAUGE_KILLS", 1))  # with more than one, PostgreSQL gets as many
 AT = "2025-03-04T02:00:00Z"
 
 
@@ -53,6 +53,7 @@ def stored_numbers():
         return sorted(UUID(run_id).int for run_id in load_runs(connection)["run_id"])
 
 
+@pytest.mark.parametrize("store_url", ["sqlite", "postgresql"][:KILLS], indirect=True)
 def test_nothing_acknowledged_is_lost_or_doubled_by_a_kill(store_url):
     Path("pipegauge.toml").write_text(f"store = '{store_url}'")
     moments, numbers = random.Random(7), itertools.count()

@@ -85,6 +85,19 @@ def test_pages_and_search_reach_every_pipeline(serve):
     assert listed(q="%%") == listed(state="failed") == []
 
 
+def test_today_says_when_calm_cannot_be_trusted(serve, monkeypatch):
+    Path("taken").touch()
+    server = serve('[archive]\nurl = "taken/archive"')
+    server.check(nightly("orders", 2))
+    assert "archive is behind" in server.http.get("/").text
+    assert (
+        'pipegauge_undelivered_timestamp_seconds{destination="archive"}' in server.http.get("/metrics").text
+    )
+    later = clock.now() + timedelta(hours=1)
+    monkeypatch.setattr(clock, "now", lambda: later)
+    assert "No check has finished for 1h" in server.http.get("/").text
+
+
 @pytest.mark.parametrize(
     ("path", "status"),
     [

@@ -68,10 +68,10 @@ def figures(store: Store, config: Config, now: datetime) -> list[Figure]:
             [(checked_at.timestamp() if checked_at else 0,)],
         ),
         Figure(
-            "outbox_entries",
-            "Deliveries that wait for each destination.",
+            "undelivered_timestamp_seconds",
+            "When the oldest delivery that still waits was queued.",
             ["destination"],
-            [(name, backlog.entries) for name, backlog in waiting.items()],
+            [(name, backlog.since.timestamp()) for name, backlog in waiting.items()],
         ),
         *(
             Figure(

@@ -11,7 +11,7 @@ from pipegauge._jobs.pipeline_page import history_until, pipeline_rows
 from pipegauge._jobs.watch_log import recent_changes, watch_status
 from pipegauge._model.incidents import Incident
 from pipegauge._model.pages import MOST_RUNS, IncidentList, IncidentView, Paging, State, Today, WatchesView
-from pipegauge._model.words import plural
+from pipegauge._model.words import duration
 from pipegauge._store import pages as stored
 from pipegauge._store.agenda import last_check
 from pipegauge._store.outbox import backlogs
@@ -42,7 +42,7 @@ def today(
         open_incidents = sum(stored.incident_counts(connection, open_only=True).values())
         checked_at = last_check(connection)
         problems = tuple(
-            f"{name} is behind by {plural(backlog.entries, 'item')}: {backlog.error}"
+            f"{name} is behind by {duration((now - backlog.since).total_seconds())}: {backlog.error}"
             for name, backlog in backlogs(connection).items()
             if backlog.error
         )

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from pipegauge._config.schema import Config
 from pipegauge._detect.judge import judge
+from pipegauge._jobs import feeds
 from pipegauge._jobs.explain import explain
 from pipegauge._jobs.history import facts_of, unseen_after
 from pipegauge._jobs.incidents import list_incidents
@@ -50,8 +51,10 @@ def pipeline_view(
 
     def judged_with(**flags: object) -> pl.DataFrame:
         since = history.runs["started_at"][0] - MICROSECOND if history.runs.height else now
-        settings_for = config.overridden(**flags).settings_for
-        return judge(runs, settings_for, as_of=now, since=since, facts=facts).verdicts
+        changed = config.overridden(**flags)
+        judgement = judge(runs, changed.settings_for, as_of=now, since=since, facts=facts)
+        with store.read() as connection:
+            return feeds.amend(connection, changed, judgement, now).verdicts
 
     if options.classic:
         history = replace(history, classic=judged_with(method="classic"))

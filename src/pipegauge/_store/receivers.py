@@ -50,7 +50,9 @@ Use = tuple[str, bool, str]  # a dataset, whether it is written, and by which pi
 
 
 def load_lineage(connection: Connection, run_ids: Iterable[str]) -> dict[str, Any]:
-    query = select(lineage_runs.c["run_id", "state"]).where(among(connection, lineage_runs.c.run_id, run_ids))
+    query = select(*lineage_runs.c["run_id", "state"]).where(
+        among(connection, lineage_runs.c.run_id, run_ids)
+    )
     return {run_id: json.loads(state) for run_id, state in connection.execute(query)}
 
 
@@ -65,7 +67,7 @@ def save_uses(connection: Connection, uses: Collection[Use], now: datetime) -> N
     keys = {(dataset, writes, ids[name]) for dataset, writes, name in uses}
     columns = lineage_uses.c["dataset", "writes", "pipeline_id"]
     datasets = among(connection, lineage_uses.c.dataset, {dataset for dataset, _, _ in keys})
-    theirs = select(columns).where(datasets, among(connection, lineage_uses.c.pipeline_id, ids.values()))
+    theirs = select(*columns).where(datasets, among(connection, lineage_uses.c.pipeline_id, ids.values()))
     new = keys - set(map(tuple, connection.execute(theirs)))
     upsert(
         connection, lineage_uses, [dict(zip(columns.keys(), key, strict=True), seen_at=now) for key in keys]
@@ -88,7 +90,9 @@ def _drop_uses(connection: Connection, which: ColumnElement[bool]) -> None:
 
 
 def _readers(connection: Connection, datasets: ColumnElement[bool]) -> dict[int, str]:
-    query = select(pipelines.c["id", "name"]).join(lineage_uses, lineage_uses.c.pipeline_id == pipelines.c.id)
+    query = select(pipelines.c.id, pipelines.c.name).join(
+        lineage_uses, lineage_uses.c.pipeline_id == pipelines.c.id
+    )
     return dict(connection.execute(query.where(datasets, ~lineage_uses.c.writes)).all())
 
 
@@ -129,7 +133,7 @@ def latest_run(
 ) -> Run | None:
     """The run with this id, or else the newest one whose id starts with `prefix`."""
     fields = runs.c["started_at", "duration_seconds", "rows", "status", "mark", "message"]
-    query = select(fields, func.nullif(runs.c.run_id, "").label("run_id")).where(
+    query = select(*fields, func.nullif(runs.c.run_id, "").label("run_id")).where(
         runs.c.pipeline_id == select(pipelines.c.id).where(pipelines.c.name == pipeline).scalar_subquery()
     )
     if run_id:

@@ -23,6 +23,7 @@ def create_app(service: Service) -> FastAPI:
         description="A 2xx answer to a post means that it is stored.",
         docs_url=None,  # FastAPI's two viewers load their scripts from a CDN
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         redirect_slashes=False,
         lifespan=lambda _: service.running(),
         exception_handlers=dict.fromkeys(ERRORS, explain_error),

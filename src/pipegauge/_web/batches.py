@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
+_GATHER_SECONDS = 0.03  # a write costs much the same whatever its size, so under load make fewer
 
 
 class Batches(Generic[Item]):
@@ -23,6 +24,9 @@ class Batches(Generic[Item]):
         await asyncio.shield(written)
 
     async def _write(self, batch: list[Item]) -> None:
+        is_busy = self._turn.locked()
         async with self._turn:
+            if is_busy:
+                await asyncio.sleep(_GATHER_SECONDS)
             self._next = None
             await asyncio.to_thread(self._save, batch)

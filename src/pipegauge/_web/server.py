@@ -1,5 +1,6 @@
 """Listening, and stopping."""
 
+import gc
 import signal
 import socket
 from collections.abc import Callable
@@ -31,6 +32,7 @@ def serve(config: Config, announce: Callable[[str], None]) -> None:
         # Uvicorn raises the signal again when it has stopped. Being asked to stop is no failure.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+        gc.freeze()  # or each full collection walks all that was imported, while requests wait
         announce(f"http://{f'[{host}]' if ':' in host else host}:{port}")
         server.run([listener])
 

@@ -110,7 +110,7 @@
       legend: { show: false },
       cursor: { y: false, points: { show: false } },
       scales: {
-        x: { range: (_, low, high) => (low < high ? [low, high] : [low - 86400, low + 86400]) },
+        x: { range: (_, low, high) => (data.x[0] < data.x.at(-1) ? [low, high] : [low - 86400, low + 86400]) },
         y: { range: (self) => valueRange(self, data) },
       },
       axes: [
