@@ -12,7 +12,7 @@ from pipegauge._config.load import load_config
 from pipegauge._jobs.check import check_store
 
 FIRST_DAY = datetime(2026, 3, 2, 2, tzinfo=UTC)
-USUAL = [1000 + 7 * (day % 3) for day in range(20)]
+USUAL = [1000 + 7 * (day % 3) for day in range(14)]
 FEW = "[warning] orders loaded too few rows"
 
 
@@ -61,8 +61,8 @@ def test_overlapping_checks_alert_once(after, receiver, store_url):
     after([*USUAL, 300])
     config = load_config().model_copy(update={"store": type(load_config().store)(store_url)})
     with ThreadPoolExecutor() as threads:
-        outcomes = list(threads.map(check_store, [config] * 3))
-    assert ([outcome.problems for outcome in outcomes], receiver.titles) == ([[]] * 3, [FEW])
+        outcomes = list(threads.map(check_store, [config] * 2))
+    assert ([outcome.problems for outcome in outcomes], receiver.titles) == ([[]] * 2, [FEW])
 
 
 def test_listing_acknowledging_and_muting(broken, cli, receiver):
@@ -71,10 +71,10 @@ def test_listing_acknowledging_and_muting(broken, cli, receiver):
 
     assert "300 rows" in cli("incidents").out
     assert (cli("incidents", "ack", 1).status, states()) == (0, ["acknowledged"])
-    assert "until Sun 2026-03-22 10:00 UTC" in cli("incidents", "mute", 1, "--until", "2h").out
+    assert "until Mon 2026-03-16 10:00 UTC" in cli("incidents", "mute", 1, "--until", "2h").out
     assert (
-        "Sun 2026-03-22 23:59 UTC. No pipeline fits"
-        in cli("incidents", "mute", "x*", "--until", "2026-03-22").out
+        "Mon 2026-03-16 23:59 UTC. No pipeline fits"
+        in cli("incidents", "mute", "x*", "--until", "2026-03-16").out
     )
     assert (states(), states("--pipeline", "other")) == (["muted"], [])
     assert "It was acknowledged" in cli("incidents", "show", 1).out

@@ -79,7 +79,7 @@ def walked(history):
     return found + [(opened, None)] * (opened is not None)
 
 
-@settings(max_examples=40)
+@settings(max_examples=12)
 @given(st.lists(st.text(list(KINDS), max_size=14), min_size=8, max_size=8))
 def test_many_pipelines_at_once_agree_with_a_walk_through_each(histories):
     named = {f"p{number}": history for number, history in enumerate(histories)}

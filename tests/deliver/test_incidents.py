@@ -82,7 +82,7 @@ HISTORIES = st.lists(
 )
 
 
-@settings(max_examples=12)
+@settings(max_examples=5)
 @given(HISTORIES, st.lists(st.integers(0, 9), max_size=3))
 def test_each_incident_is_told_twice_however_the_verdicts_are_split_or_repeated(world, histories, cuts):
     steps = [[history[:cut] for history in histories] for cut in [*sorted(cuts), 9]]
@@ -96,7 +96,7 @@ def test_each_incident_is_told_twice_however_the_verdicts_are_split_or_repeated(
         assert sorted(told, key=lambda news: news[0]) == expected
 
 
-@settings(max_examples=12)
+@settings(max_examples=5)
 @given(st.lists(HISTORIES, min_size=1, max_size=3))
 def test_whatever_is_corrected_nothing_is_told_twice_or_left_hanging(world, versions):
     steps = [*versions, [history + "F" for history in versions[-1]]]

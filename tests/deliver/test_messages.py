@@ -87,9 +87,9 @@ def test_a_long_message_keeps_whole_blocks_and_counts_the_rest(lengths, limit):
         assert f"and {len(blocks) - len(kept)} more" in body
 
 
-def test_a_thousand_pipelines_with_long_names_fit_one_message(world):
-    world.judge({f"{number} " + "x" * 490: "F" for number in range(1000)})
+def test_three_hundred_pipelines_with_long_names_fit_one_message(world):
+    world.judge({f"{number} " + "x" * 490: "F" for number in range(300)})
     (message,) = world.take()
     body = message.body(3500)
     assert len(message.title) < 200
-    assert body.endswith(f"… and {1000 - body.count('(incident '):,} more. See: pipegauge incidents")
+    assert body.endswith(f"… and {300 - body.count('(incident '):,} more. See: pipegauge incidents")

@@ -45,16 +45,13 @@ def record(
     marks = stored.load_marks(connection, list(newest))
     known = {name: one for name, one in stored.open_incidents(connection).items() if name in newest}
 
-    starts = _starts(verdicts, known, marks.settled_until)
-    met = {name: start for name, start in starts.items() if name in marks.seen_until}
-    first_contact = verdicts.filter(pl.col("pipeline").is_in(list(starts.keys() - met.keys())))
-    current = pl.concat([first_contact, *_stored_since(connection, met)])
-    incidents = [
-        replace(one, severity=severity) if (severity := config.settings_for(one.pipeline).severity) else one
-        for one in advance(current, known, marks.seen_until, now)
-    ]
-    stored.save_incidents(connection, [one for one in incidents if one != known.get(one.pipeline)])
-    stored.settle(connection, incidents)
+    if starts := _starts(verdicts, known, marks.settled_until):
+        met = {name: start for name, start in starts.items() if name in marks.seen_until}
+        first_contact = verdicts.filter(pl.col("pipeline").is_in(list(starts.keys() - met.keys())))
+        current = pl.concat([first_contact, *_stored_since(connection, met)])
+        incidents = [_rated(one, config) for one in advance(current, known, marks.seen_until, now)]
+        stored.save_incidents(connection, [one for one in incidents if one != known.get(one.pipeline)])
+        stored.settle(connection, incidents)
     seen = marks.seen_until
     stored.save_seen(
         connection, {name: at for name, at in newest.items() if name not in seen or at > seen[name]}
@@ -97,6 +94,10 @@ def rename(connection: Connection, config: Config, old: str, new: str, now: date
 def prune(connection: Connection, config: Config, now: datetime) -> None:
     stored.drop_closed(connection, now - timedelta(days=config.retention_days))
     outbox.drop_abandoned(connection, queueing.destinations(config), now - ABANDONED_AFTER)
+
+
+def _rated(incident: Incident, config: Config) -> Incident:
+    return replace(incident, severity=config.settings_for(incident.pipeline).severity or incident.severity)
 
 
 def _starts(
