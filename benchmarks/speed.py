@@ -38,9 +38,8 @@ def main() -> None:
     began = time.perf_counter()
     for runs in sample:
         flagged(runs, "rows", RUNS - 1)
-    print(
-        f"{'scikit-learn':13} {(time.perf_counter() - began) / SAMPLE * pipelines:7.1f} s, scaled from {SAMPLE} pipelines"
-    )
+    seconds = (time.perf_counter() - began) / SAMPLE * pipelines
+    print(f"{'scikit-learn':13} {seconds:7.1f} s, scaled from {SAMPLE} pipelines")
 
 
 if __name__ == "__main__":
