@@ -12,10 +12,11 @@ from support.programs import eventually
 @pytest.fixture
 def watch_until(cli):
     def run(count):
-        """Watch until the log has so many changes, and return them all."""
+        """Watch, for longer each time, until the log has so many changes. Return them all."""
+        spans = (f"{200 * 2**n}ms" for n in range(10))
 
         def log():
-            assert cli("watch", "--for", "300ms").status == 0
+            assert cli("watch", "--for", next(spans)).status == 0
             lines = cli("changes").out.splitlines()
             return len(lines) >= count and [json.loads(line) for line in lines]
 
@@ -29,7 +30,9 @@ def configure(store_url, **watch):
     Path("pipegauge.toml").write_text(f"store = {json.dumps(store_url)}\n[watches.shop]\n{keys}")
 
 
-def test_from_the_first_copy_to_removal(cli, db, postgres_url, store_url, watch_until):
+@pytest.mark.parametrize("store", ["sqlite", "postgresql"])
+def test_from_the_first_copy_to_removal(cli, db, postgres, postgres_url, store, watch_until):
+    store_url = postgres.new_database() if store == "postgresql" else "sqlite:///store.db"
     db("create table a_b (id text primary key); create table axb (id text primary key)")
     db("insert into a_b values ('é/%'), ('Z'); insert into axb values ('kept')")
     configure(store_url, type="postgres", url=postgres_url, tables=["a_b", "axb"])

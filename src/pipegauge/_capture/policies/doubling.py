@@ -18,6 +18,7 @@ _PATIENCE = 8  # the debt, in checks per resource, that multiplies the cap by e
 @dataclass(slots=True, eq=False)
 class Streak(Entry):
     unchanged: int = 0
+    skew: float = 1  # of a cap that adapts, so that idle resources drift apart and do not all come at once
 
 
 class Doubling(Policy[Streak]):
@@ -35,11 +36,11 @@ class Doubling(Policy[Streak]):
         self._debt = state["debt"]
 
     def _new(self, name: str, group: str, phase: float, now: float) -> Streak:
-        return Streak(name)
+        return Streak(name, skew=0.9 + 0.2 * phase)
 
     def _begin(self, entry: Streak, now: float) -> None:
         steps = 2 ** min(entry.unchanged + 1, 64) if entry.unchanged else 1
-        self._due.put(entry.name, now + min(steps * self._shortest, self._cap()))
+        self._due.put(entry.name, now + min(steps * self._shortest, self._cap(entry)))
 
     def _learn(self, entry: Streak, now: float, changed: bool) -> None:
         entry.unchanged = 0 if changed else entry.unchanged + 1
@@ -48,10 +49,11 @@ class Doubling(Policy[Streak]):
             self._debt, self._settled = min(max(debt, -_PATIENCE), 5 * _PATIENCE), now
         self._begin(entry, now)
 
-    def _cap(self) -> float:
+    def _cap(self, entry: Streak) -> float:
         if not self._even:
             return self._longest
-        return min(max(self._even * exp(self._debt / _PATIENCE), self._shortest), self._longest)
+        cap = self._even * entry.skew * exp(self._debt / _PATIENCE)
+        return min(max(cap, self._shortest), self._longest)
 
     def _saved(self, entry: Streak) -> State:
         return {"unchanged": entry.unchanged}

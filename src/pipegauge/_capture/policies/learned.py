@@ -21,8 +21,7 @@ _SWEEP_PACE = 40  # times the mean request rate
 _HOURLY_STEADY, _HOURLY_SWEEPS = 7.0, 6.3  # the most checks in any hour, as multiples of the mean
 _CREDIT = 3  # the debt, in checks per resource, that would stop the stream
 _SLOWEST, _FASTEST = 0.1, 1.2  # the stream's throttle
-_U = 0.5
-_P = 2
+_MOST_URGENT = 400  # so no resource is checked more than 20 times as often as an ordinary one
 _CATCH_UP = 1.0  # seconds; a longer stall is not made good with a burst
 
 
@@ -64,11 +63,15 @@ class Learned(Policy[Resource]):
         return min(super().next_due(), steady, sweep, self._deadlines.first())
 
     def state(self) -> State:
-        learned = {"rhythm": self._rhythm.state(), "sweeps": self._sweeps.state(), "balance": self._balance}
+        learned = {
+            "rhythm": self._rhythm.state(),
+            "sweeps": self._sweeps.state(),
+            "signs": self._rates.credit,
+        }
         return (
             super().state()
             | learned
-            | {"signs": self._rates.credit, "next": max(self._next_steady, self._started)}
+            | {"balance": self._balance, "next": max(self._next_steady, self._started)}
         )
 
     def _restore(self, state: Mapping[str, Any]) -> None:
@@ -106,7 +109,9 @@ class Learned(Policy[Resource]):
             self._next_sweep = now + 60
             return None
         throttle = self._throttle()
-        lap = self._weights * gap / throttle**_P * self._rates.unshared**_U
+        # What a check costs, as the interval of an ordinary resource. It is dearer in debt, and cheaper
+        # where most changes come in company, since the steady checks then find few of them.
+        lap = self._weights * gap / throttle**2 * sqrt(self._rates.unshared)
 
         def interval_of(entry: Resource) -> float | None:
             if throttle <= _SLOWEST:
@@ -156,7 +161,7 @@ class Learned(Policy[Resource]):
         self._deadlines.discard(entry.name)
 
     def _begin(self, entry: Resource, now: float) -> None:
-        if not self._turns.keys and self._next_steady == -inf:
+        if self._next_steady == -inf:
             self._next_steady = now + self._even / len(self._entries)
         entry.turn += self._round
         self._queue(entry, now)
@@ -189,7 +194,7 @@ class Learned(Policy[Resource]):
 
     def _weigh(self, entry: Resource) -> None:
         lap = self._weights / len(self._entries) * self._even
-        weight = sqrt(min(self._rates.urgency(entry), 400))
+        weight = sqrt(min(self._rates.urgency(entry), _MOST_URGENT))
         weight = min(max(weight, lap / self._longest), lap / self._shortest)
         self._weights += weight - entry.weight
         entry.weight = weight

@@ -19,8 +19,6 @@ _CALMEST, _BUSIEST = 0.15, 5.0  # paces, as multiples of the mean
 _HOUR_BLURS, _DAY_BLURS = (_DAILY, 10, 3, 0.3), (7, 0.7, 0.1)  # in bins, from none to sharp
 _DOUBT = 10  # imagined changes, spread evenly, so that a few real ones do not pass for a pattern
 _EVIDENCE = 1.5  # the gain in log-likelihood that each step towards a sharper pattern must bring
-_ITER = 30
-_SHARP = 0.8
 
 
 class Rhythm:
@@ -66,7 +64,7 @@ class Rhythm:
         hours = sum((np.roll(hours, k) * np.exp(-k / lag) for k in range(1, 12)), hours / 2)
         # The mean delay is least when checks follow the square root of a rate that varies slowly.
         # After a spike nothing more is coming, so waiting gains nothing and the checks crowd closer.
-        paces = np.outer(days**0.5, hours ** (_SHARP if blur == _HOUR_BLURS[-1] else 0.5)).ravel()
+        paces = np.outer(days**0.5, hours ** (0.8 if blur == _HOUR_BLURS[-1] else 0.5)).ravel()
         paces = np.clip(paces / paces.mean(), _CALMEST, _BUSIEST)
         swing = paces / paces.mean() - 1
         # Flatten the pattern until min_interval and max_interval allow it.
@@ -110,6 +108,6 @@ def _fit(spans: Real, watched: Real, blur: float) -> Real:
     kernel /= kernel.sum(axis=0)
     exposure = kernel @ (watched / watched.sum() * len(spans)) + _DOUBT / parts
     rates = np.ones(parts)
-    for _ in range(int(_ITER)):
+    for _ in range(30):
         rates = (kernel @ (rates * ((1 / (spans @ rates)) @ spans)) + _DOUBT / parts) / exposure
     return np.asarray(rates / (rates @ watched))

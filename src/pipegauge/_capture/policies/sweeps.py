@@ -14,8 +14,7 @@ from pipegauge._capture.policies.rhythm import Rhythm
 from pipegauge._capture.policies.settings import DAY
 
 _MEMORY = 90 * DAY
-_SCALE = 1
-_SHAPE = 0.5  # of the gamma prior on an act's size: most are small and a few are huge
+_WIDEST = 0.5  # the least shape of the gamma prior on an act's size
 # An early check pays when the act is as likely to have changed the resource as this share of
 # its usual interval would be: on average half the interval is left, and half of that is lost.
 _WORTH = 0.25
@@ -47,8 +46,9 @@ class _Experience:
         """The mean and shape of a gamma distribution of the size of acts, by its moments."""
         # Hope returns as experience fades, so sweeps are tried again now and then.
         size = max((self.hits + 2 * hope) / (self.covered + 2), 1e-3)
+        # The two imagined sweeps say that most acts are small and a few are huge.
         variance = (self.pairs + 2 * 3.5 * size**2) / (self.squares + 2) - size**2
-        return size, max(_SCALE * size**2 / max(variance, size**2 / 2), _SHAPE)
+        return size, max(size**2 / max(variance, size**2 / 2), _WIDEST)
 
 
 @dataclass(slots=True)
