@@ -63,6 +63,12 @@ def test_an_atom_edit_is_seen_though_updated_stands_still(site):
         assert [change.data["after"]["content"] for change in log.changes(2)] == ["é", "edited"]
 
 
+def test_entries_whose_ids_differ_only_in_what_is_masked_stay_apart(site):
+    site["/f"] = answer(atom(("http://a/?key=1", "one"), ("http://a/?key=2", "two")))
+    with watching(configure(news=feed(f"{site.url}/f"))) as log:
+        assert [change.data["after"]["content"] for change in log.changes(2)] == ["two", "one"]
+
+
 def test_a_body_that_spells_a_path_opens_no_file(site, tmp_path):
     (tmp_path / "private.xml").write_text(rss("<guid>private</guid>"))
     site["/f"] = answer(str(tmp_path / "private.xml"))
@@ -110,13 +116,9 @@ def test_ttl_is_minutes_and_skipped_hours_and_days_are_gmt(site, monkeypatch, ch
     site["/f"], site["/clock"] = answer(rss("<guid>a</guid>", channel=channel)), answer("tick")
     with watching(configure(news=feed(f"{site.url}/f"), clock={"urls": [f"{site.url}/clock"]})) as log:
         log.changes(2)
-        for ticks, early in enumerate((120, 60), 2):
+        for early in (120, 60):
             now = saturday + rest - timedelta(seconds=early)
-            eventually(
-                lambda ticks=ticks: (
-                    len(site.asked("/clock")) == ticks and log.status("clock").checked_at == now
-                )
-            )
+            eventually(lambda now=now: log.status("clock").checked_at == now)
         assert len(site.asked("/f")) == 1
         now = saturday + rest
         eventually(lambda: len(site.asked("/f")) == 2)

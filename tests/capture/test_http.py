@@ -10,6 +10,7 @@ from support.nginx import Nginx
 from support.programs import eventually, free_port
 from support.watching import answer, configure, watching
 
+from pipegauge._capture.web.addresses import Namer
 from pipegauge._model.errors import ConfigError, SourceError
 
 
@@ -178,6 +179,16 @@ def test_secrets_reach_neither_store_nor_log_nor_status(site, cli, caplog, monke
     assert "/${BOT_TOKEN}/a" in shown
     assert "s3cret" not in shown
     assert not any(b"s3cret" in file.read_bytes() for file in Path().glob("pipegauge.db*") if file.is_file())
+
+
+def test_only_credentials_are_masked():
+    url = "https://ubuntu.example/engineering?code=GB&page=2"
+    namer = Namer([url], {"DESKTOP_SESSION": "ubuntu", "TOKEN_TEAM": "engineering", "API_KEY": "not in it"})
+    assert namer.name(url) == url
+    assert (
+        namer.name(f"https://a/?code={'x' * 40}&X-Amz-Signature=y")
+        == "https://a/?code=***&X-Amz-Signature=***"
+    )
 
 
 def test_a_listing_is_followed_page_by_page(site, elsewhere):

@@ -37,8 +37,8 @@ def test_the_documented_example(site, cli):
     Path("load.sh").write_text("#!/bin/sh\ncat >> loaded\n")
     Path("load.sh").chmod(0o755)
     Path("pipegauge.toml").write_text(
-        f'[watches.shop]\ntype = "http"\nurls = ["{site.url}/api/orders/1"]\npolicy = "learned"\nbudget = 24\n'
-        'min_interval = "1m"\nmax_interval = "1d"\non_change = ["./load.sh"]\n'
+        f'[watches.shop]\ntype = "http"\nurls = ["{site.url}/api/orders/1"]\npolicy = "learned"\n'
+        'budget = 24\nmin_interval = "1m"\nmax_interval = "1d"\non_change = ["./load.sh"]\n'
     )
     assert "never run" in cli("watch", "--status").out
     eventually(lambda: cli("watch", "--for", "0.5s").status == 0 and Path("loaded").exists())

@@ -112,12 +112,12 @@ class Scheduler:
                 continue
             resource, self._checking[resource] = waiting.popitem(last=False)
             checked = await self._checker.check(resource)
+            del self._checking[resource]
             self._take_in(resource, checked)
             if checked.added:
                 await self._add(checked.added)
             for other in checked.suspects:
                 self._policy.hurry(other, self._now())
-            del self._checking[resource]
             if self._policy.next_due() < self._sleeps_until:
                 self._nudge.set()
         self._workers[lane] -= 1

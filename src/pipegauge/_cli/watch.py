@@ -1,9 +1,10 @@
 """`watch` and `changes`."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -72,9 +73,16 @@ def changes(
     from pipegauge._config.load import load_config
     from pipegauge._jobs.watch_log import iter_changes
 
-    with _logging(), suppress(*[KeyboardInterrupt] * follow):
-        for change in iter_changes(load_config(config_path), after=after, watch=watch, follow=follow):
-            print(change.to_json(), flush=follow)
+    try:
+        with _logging():
+            for change in iter_changes(load_config(config_path), after=after, watch=watch, follow=follow):
+                print(change.to_json(), flush=follow)
+            sys.stdout.flush()
+    except BrokenPipeError:  # as with `| head`. Python would complain again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(2) from None
+    except KeyboardInterrupt:
+        raise typer.Exit(0 if follow else 2) from None
 
 
 @contextmanager

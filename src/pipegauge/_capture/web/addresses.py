@@ -9,10 +9,14 @@ from urllib.parse import quote, urlsplit
 
 MAX_URL = 8000
 MASK = "***"
-_SECRET_WORDS = r"key|token|secret|pass|passwd|password|pwd|sig|signature|auth|credentials?|jwt|session"
+_SECRET_WORDS = "key|token|secret|pass|passwd|password|pwd|credentials?"
 _USER = re.compile(r"^(https?://)[^/?#]*@", re.IGNORECASE)
-_PARAMETER = re.compile(rf"([?&;](?:[^=&;#?]*(?:{_SECRET_WORDS})|code|appid)=)[^&;#]+", re.IGNORECASE)
-_SECRET_VARIABLE = re.compile(rf"(?:{_SECRET_WORDS})(?:$|_)", re.IGNORECASE)
+_PARAMETER = re.compile(
+    rf"([?&;](?:[^=&;#?]*(?:{_SECRET_WORDS}|sig|signature|auth|jwt|session|appid)="
+    r"|code=(?=[^&;#]{20})))[^&;#]+",  # a short `code` is a country's or a product's
+    re.IGNORECASE,
+)
+_SECRET_VARIABLE = re.compile(rf"(?:{_SECRET_WORDS})$", re.IGNORECASE)
 _SHORTEST_IN_NAMES, _SHORTEST_IN_BODIES = 6, 16  # anything shorter is likely to be there by chance
 
 

@@ -34,11 +34,12 @@ class EntryChecker(PageChecker):
             content = _content(entry)
             if link := content.get("link"):
                 link = self._namer.name(urljoin(str(reply.url), link))
-            name = entry.get("id") or content.get("link") or content.get("title")
-            name = self._namer.name(name or digest(content.get("summary")))
-            if name not in seen:  # Atom may list an entry's earlier versions after it
+            identity = entry.get("id") or content.get("link") or content.get("title")
+            identity = identity or digest(content.get("summary"))
+            key, name = f"{resource} {digest(identity)}", self._namer.name(identity)
+            if key not in seen:  # Atom may list an entry's earlier versions after it
                 content = without(content, self._watch.ignore)
-                seen[name] = Seen(f"{resource} {name}", name, content, facts={"feed": resource}, link=link)
+                seen[key] = Seen(key, name, content, facts={"feed": resource}, link=link)
         return list(reversed(seen.values())), _rests(feed.feed.get("ttl"), reply.body)  # oldest first
 
     async def _check(self, resource: str) -> Checked:
