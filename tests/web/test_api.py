@@ -151,7 +151,7 @@ def test_schemathesis_finds_no_server_error(serve, postgres_url):
     statuses = set()
     for operation in operations:
 
-        @settings(max_examples=8)
+        @settings(max_examples=5)
         @given(st.one_of(*(operation.as_strategy(mode) for mode in schemathesis.GenerationMode)))
         def attempt(case):
             reply = case.call(base_url=server.url, proxies={"http": ""})

@@ -144,5 +144,7 @@ def test_the_report_opens_offline(page, shown, tmp_path):
     expect(page.locator(".timeline:visible")).to_contain_text("2,000 rows")
     page.get_by_role("link", name="Today").click()
     names(page).get_by_role("link", name=MARKUP).click()
+    page.reload()
     expect(page.locator("h1:visible")).to_have_text(MARKUP)
+    expect(page.locator("canvas")).to_have_count(2)
     assert page.locator("img, form").count() == 0

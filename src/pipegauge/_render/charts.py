@@ -42,7 +42,7 @@ def charts_of(history: History) -> list[Chart]:
             mark=pl.when(pl.col("verdict") == "anomalous").then("verdict"),
             note="reason",
         )
-        charts.append(_chart("The forest’s score for rows", "score", points, history.timezone))
+        charts.append(_chart("The forest’s score for rows", "score", points))
     return charts
 
 
@@ -85,14 +85,14 @@ def _values(history: History, check: str) -> Chart:
         ),
     )
     missed = verdicts.filter(state="missing").select("at", mark="state", note="reason")
-    return _chart(check.capitalize(), check, pl.concat([points, missed], how="diagonal"), history.timezone)
+    return _chart(check.capitalize(), check, pl.concat([points, missed], how="diagonal"))
 
 
 def _beside(points: pl.DataFrame, more: pl.DataFrame) -> pl.DataFrame:
     return points.join(more.unique(_RUN), on=_RUN, how="left", nulls_equal=True)
 
 
-def _chart(title: str, unit: str, points: pl.DataFrame, zone: str) -> Chart:
+def _chart(title: str, unit: str, points: pl.DataFrame) -> Chart:
     absent = {name: pl.lit(None) for name in (*_LINES, "preview") if name not in points}
     points = points.with_columns(**absent).sort("at")
     numbers = points.select(pl.col(_LINES).cast(pl.Float64).round_sig_figs(6))
@@ -101,7 +101,6 @@ def _chart(title: str, unit: str, points: pl.DataFrame, zone: str) -> Chart:
     marks += [(i, "preview") for i, would in enumerate(points["preview"]) if would]
     data = numbers.to_dict(as_series=False) | {
         "unit": unit,
-        "zone": zone,
         "x": points["at"].dt.epoch("s").to_list(),
         "notes": points["note"].to_list(),
         "marks": marks,

@@ -27,7 +27,7 @@ def create_app(service: Service) -> FastAPI:
         redirect_slashes=False,
         lifespan=lambda _: service.running(),
         exception_handlers=dict.fromkeys(ERRORS, explain_error),
-        responses={"4XX": {"model": Problem}, 503: {"model": Problem, "description": "The store is down."}},
+        responses={"4XX": _problem("Refused. Nothing was stored."), 503: _problem("The store is down.")},
     )
     app.state.service = service
     app.state.runs = Batches(partial(receive.save_posted, service))
@@ -39,6 +39,14 @@ def create_app(service: Service) -> FastAPI:
     described = app.openapi
     app.openapi = lambda: _with_token(described())  # type: ignore[method-assign]
     return app
+
+
+def _problem(description: str) -> dict[str, Any]:
+    """An error is JSON even where the route's own answer is text."""
+    return {
+        "description": description,
+        "content": {"application/json": {"schema": Problem.model_json_schema()}},
+    }
 
 
 def _with_token(description: dict[str, Any]) -> dict[str, Any]:

@@ -149,6 +149,6 @@
     document.querySelectorAll("figure.chart").forEach((figure) => figure.clientWidth && draw(figure));
   }
 
-  for (const name of ["DOMContentLoaded", "hashchange", "resize", "repaint"]) addEventListener(name, drawAll);
+  for (const name of ["load", "hashchange", "resize", "repaint"]) addEventListener(name, drawAll);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
 })();
