@@ -178,6 +178,34 @@ def test_nights_are_quiet_and_midday_is_not(step, weekend):
     assert "at 12:00" in verdicts(runs, "rows")["reason"][noon]
 
 
+def test_weekends_may_have_a_shape_of_their_own():
+    times = spaced(24 * 40, HOUR)
+    rows = steady(len(times)) * [1 if at.weekday() < 5 and 8 <= at.hour < 19 else 0.15 for at in times]
+    rows[24 * 30 + 9] *= 0.15
+    assert alarms(history(times, rows=rows), "rows", after=24 * 15) == [24 * 30 + 9]
+
+
+@pytest.mark.parametrize("spike", [0, 2, 10])
+def test_a_full_load_among_the_first_runs_is_not_the_baseline(spike):
+    rows = steady(25)
+    rows[spike] *= 200
+    rows[22] *= 0.5
+    assert alarms(history(rows=rows), "rows", after=spike + 1) == [22]
+
+
+def test_how_quiet_a_holiday_is_and_its_catch_up_are_learned():
+    rows, holidays = steady(260), [day_number(*day) for day in [(5, 27), (6, 19), (7, 4), (9, 2), (10, 14)]]
+    rows[holidays] *= 0.2
+    rows[[day + 1 for day in holidays]] *= 1.7
+    assert alarms(history(rows=rows), "rows", country="US") == [holidays[0], holidays[0] + 1]
+
+
+def test_a_quarters_end_is_allowed_after_the_first():
+    times = spaced(320)
+    rows = steady(320) * [4 if (at + DAY).day == 1 and at.month % 3 == 0 else 1 for at in times]
+    assert alarms(history(rows=rows), "rows") == [day_number(3, 31)]
+
+
 def test_monthly_and_irregular_runs():
     rows = steady(12)
     rows[9] *= 0.3

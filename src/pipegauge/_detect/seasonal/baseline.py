@@ -6,6 +6,7 @@ Values are logarithms, so that effects add and errors are relative.
 import numpy as np
 
 from pipegauge._detect.compiled import Record, helper, median_of_start
+from pipegauge._detect.days import HOLIDAY, NEAR_HOLIDAY
 from pipegauge._detect.seasonal.cycles import (
     CYCLES,
     HOUR_CELLS,
@@ -23,6 +24,7 @@ from pipegauge._detect.seasonal.month import MONTH, class_of, note_excess, usual
 from pipegauge._detect.seasonal.noise import NOISE, cap_errors, error_at, reach_of
 from pipegauge._detect.seasonal.zeros import ZEROS, fade
 
+LEARNED_AFTER = 5
 REPLAYED = 32
 LONGEST_STREAK = 7
 PRECEDENTS = 4
@@ -42,6 +44,8 @@ BASELINE = np.dtype(
         ("weekly_swing", "f8"),
         ("daily_swing", "f8"),
         ("runs_a_day", "f8"),
+        ("holiday_dip", "f8"),
+        ("catch_up", "f8"),  # the rise beside a holiday
         ("first_day", "i8"),
         ("week", "i8"),
         # The day under way.
@@ -92,6 +96,9 @@ def learn_level(known: Record, value: float, week_hour: int) -> None:
     known.day_learned += 1
     known.day_level += level
     follow(known.level, level, _pull_limit(known))
+    known.filled += 1
+    if known.filled == LEARNED_AFTER:
+        _start_from_the_median(known)
 
 
 @helper
@@ -101,8 +108,18 @@ def learn_shape(known: Record, value: float, peak: float, week_hour: int) -> Non
         known.day_runs += 1
         known.day_excess += value - known.opening_level - shape_at(known, week_hour)
     value -= peak + known.trend * ((known.today - known.first_day) % 7)
-    gather(known.cycles, HOUR_CELLS + week_hour % 24, value, 1)
-    gather(known.cycles, WEEK_HOUR_CELLS + week_hour, value, 1)
+    cell = WEEK_HOUR_CELLS + week_hour
+    gather(known.cycles, HOUR_CELLS + week_hour % 24, value - known.cycles.effect[cell], 1)
+    gather(known.cycles, cell, value, 1)
+
+
+@helper
+def learn_holiday(known: Record, kind: int, error: float) -> None:
+    """Remember how far holidays stray, up to a limit, since a fault may fall on one."""
+    if kind == HOLIDAY:
+        known.holiday_dip = max(0.9 * known.holiday_dip, min(-error, 2.0))
+    elif kind == NEAR_HOLIDAY:
+        known.catch_up = max(0.98 * known.catch_up, min(error, 0.6))
 
 
 @helper
@@ -152,6 +169,19 @@ def start_day(known: Record, day: Record, measure: Measure) -> None:
 @helper
 def _pull_limit(known: Record) -> float:
     return max(1.5 * error_at(known.noise, 0.5), 0.06) if known.noise.count > 3 else 1.0
+
+
+@helper
+def _start_from_the_median(known: Record) -> None:
+    """Nothing could be flagged among the first runs, and the very first is often a full load."""
+    count, levels = min(known.recent, LEARNED_AFTER), known.cycles.scratch
+    for k in range(count):
+        levels[k] = known.recent_value[k] - shape_at(known, known.recent_hour[k])
+    middle = median_of_start(levels, count)
+    if max(middle - levels[0], levels[count - 1] - middle) > 1 + 3 * (levels[count - 2] - levels[1]):
+        cap_errors(known.noise, levels[count - 2] - levels[1])
+        restart(known.level, middle, count)
+        known.recent = 0
 
 
 @helper

@@ -86,10 +86,13 @@ def _note(cycles: Record, cell: int, deviation: float, noise: float, reach: floa
     for k in range(NOTES - 1, 0, -1):
         notes[k] = notes[k - 1]
     notes[0] = deviation
-    count = min(cycles.turns[cell] + 1, NOTES)
+    # An hour keeps exactly a week of notes, so that it does not sway as weekends enter and leave them.
+    is_hour = HOUR_CELLS <= cell < WEEK_HOUR_CELLS
+    count = min(cycles.turns[cell] + 1, 7 if is_hour else NOTES)
     least, most = min(notes[0], notes[1], notes[2]), max(notes[0], notes[1], notes[2])
-    if count > SURE_AFTER and max(least - cycles.effect[cell], cycles.effect[cell] - most) > 0.8 * reach:
-        count = SURE_AFTER  # the pattern has changed
+    has_changed = max(least - cycles.effect[cell], cycles.effect[cell] - most) > 0.8 * reach
+    if has_changed and not is_hour:
+        count = min(count, SURE_AFTER)
     cycles.turns[cell] = count
 
     for k in range(count):

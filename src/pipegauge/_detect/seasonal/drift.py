@@ -53,15 +53,15 @@ def new_slide(trail: Record, today: int, level: float, worse: float) -> tuple[fl
 
     `worse` is -1 where less is worse, and 1 where more is.
     """
-    if trail.count < 24 or today - trail.reported_on < SLIDING_DAYS + STEADY_DAYS:
+    if trail.count < 32 or today - trail.reported_on < SLIDING_DAYS + STEADY_DAYS:
         return 0.0, 0.0
     if worse * (level - trail.level[(trail.count - 12) % KEPT]) < 0.1:  # spares most days the fits below
         return 0.0, 0.0
     slope, error, _, scatter = line_through(trail, today - 1, SLIDING_DAYS)
-    before, _, steady, steady_scatter = line_through(trail, today - 1 - SLIDING_DAYS, STEADY_DAYS)
+    before, doubt, steady, steady_scatter = line_through(trail, today - 1 - SLIDING_DAYS, STEADY_DAYS)
     sliding = worse * slope > max(LEAST_SLOPE, 4 * error) and scatter < 1.5 * steady_scatter + 0.015
     fallen = worse * (level - steady) > max(LEAST_FALL, 4 * steady_scatter)
-    if sliding and fallen and worse * before < 0.4 * worse * slope:
+    if sliding and fallen and worse * before + doubt < 0.5 * worse * slope:
         trail.reported_on = today
         return slope, steady
     return 0.0, 0.0

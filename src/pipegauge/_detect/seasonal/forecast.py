@@ -4,7 +4,7 @@ import numpy as np
 
 from pipegauge._detect.compiled import Record, helper
 from pipegauge._detect.days import NEAR_HOLIDAY, ORDINARY, SPECIAL
-from pipegauge._detect.seasonal.baseline import shape_at
+from pipegauge._detect.seasonal.baseline import LEARNED_AFTER, shape_at
 from pipegauge._detect.seasonal.cycles import HOUR_CELLS, WEEK_HOUR_CELLS
 from pipegauge._detect.seasonal.level import level_of
 from pipegauge._detect.seasonal.load import follows_rows, time_for
@@ -14,7 +14,6 @@ from pipegauge._detect.seasonal.noise import error_at, reach_of
 from pipegauge._detect.seasonal.zeros import chance_of_empty, is_ever_shut, is_often_empty, is_shut
 
 LEARNING, NORMAL, ANOMALOUS, NEW_LEVEL, DRIFT, PRECEDENTED = range(6)
-LEARNED_AFTER = 5
 SMALL_COUNT = 7
 READING = np.dtype(
     [
@@ -98,8 +97,13 @@ def _allow_for_holiday(known: Record, now: Record, kind: int) -> None:
         quietest = min(quietest, known.cycles.effect[weekday])
         busiest = max(busiest, known.cycles.effect[weekday])
     dip = now.weekday - quietest
-    now.below += 0.8 * dip + 0.1 if kind == NEAR_HOLIDAY else dip + 0.4
-    now.above += 0.5 * (busiest - now.weekday)
+    if kind == NEAR_HOLIDAY:
+        now.below += 0.8 * dip + 0.1
+    elif known.cycles.turns[5] or known.cycles.turns[6]:
+        now.below += max(dip + 0.4, known.holiday_dip)
+    else:  # it has never had a weekend to show how quiet a day off is
+        now.below += 2
+    now.above += max(0.5 * (busiest - now.weekday), known.catch_up - 0.1 if kind == NEAR_HOLIDAY else 0.0)
     if kind == SPECIAL:
         now.below += 2
         now.above += 2

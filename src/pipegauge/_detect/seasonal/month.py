@@ -65,8 +65,8 @@ def peak_of(month: Record, kind: int) -> tuple[float, int]:
 def month_effect(month: Record, kind: int, is_business: bool) -> tuple[float, bool]:
     """The effect of such a day, and whether it is sure to come. Two peaks allow it; three demand it."""
     peak, times = peak_of(month, usual_class(kind))
-    if times < 2:
-        return 0.0, False
+    if times < 2:  # but one peak at the turn of a month may be a quarter's
+        return max(peak, 0.0) if usual_class(kind) in (FIRST, LAST) else 0.0, False
     if kind <= LAST:
         return peak, times > 2 and is_business
     if month.seen[kind] and month.excess[kind, 0] * peak <= 0 and peak_of(month, kind)[1] == 0:

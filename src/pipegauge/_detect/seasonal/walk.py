@@ -7,8 +7,10 @@ import numpy as np
 from pipegauge._detect.compiled import Array, Record, helper, kernel, median_of_start
 from pipegauge._detect.days import DAY, HOLIDAY, ORDINARY
 from pipegauge._detect.seasonal.baseline import (
+    LEARNED_AFTER,
     LONGEST_STREAK,
     PRECEDENTS,
+    learn_holiday,
     learn_level,
     learn_shape,
     move_level,
@@ -18,7 +20,6 @@ from pipegauge._detect.seasonal.drift import new_slide
 from pipegauge._detect.seasonal.forecast import (
     ANOMALOUS,
     DRIFT,
-    LEARNED_AFTER,
     LEARNING,
     NEW_LEVEL,
     NORMAL,
@@ -104,6 +105,8 @@ def _take(
     reach = now.up if error > 0 else now.down
     if now.day_kind == ORDINARY:
         learn_shape(known, value, now.month, week_hour)
+    elif known.filled:
+        learn_holiday(known, now.day_kind, error)
     is_outside = now.outcome == NORMAL and not now.lower <= observed <= now.upper
     if is_outside and mark == NEW_NORMAL:
         move_level(known, now.level, now.level + error, 1)
@@ -123,7 +126,6 @@ def _take(
             return
         if known.filled:
             add_error(known.noise, error + now.load if now.by_load else error)
-        known.filled += 1
         known.streak = 0
         learn_level(known, value - now.month, week_hour)
 
