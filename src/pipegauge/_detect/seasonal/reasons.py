@@ -105,7 +105,7 @@ def _occasion() -> pl.Expr:
     return (
         pl.when("by_load")
         .then(" for " + rows + " rows")
-        .when(is_excused & (_OBSERVED <= pl.col("upper")))
+        .when(is_excused & (pl.col("upper") >= _OBSERVED))
         .then(day + ", as " + rows + " rows take longer")
         .otherwise(day + hour.fill_null(""))
     )
