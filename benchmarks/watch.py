@@ -3,8 +3,9 @@
     python benchmarks/watch.py [--resources 100000] [--seconds 30] [--policy learned] [--store URL]
 
 It needs nginx and the development dependencies. nginx serves every URL from one file on loopback, with an
-ETag. A first process copies all resources. A second resumes from the store and checks as fast as it can,
-with the default of one full fetch in ten. Requests are counted from the store, so only saved ones count.
+ETag. A first process copies all resources. A second resumes from the store and checks as fast as it can.
+Requests are counted from the store, so only saved ones count. Every tenth check of a URL is a full fetch,
+which a run reaches only with fewer resources or more seconds.
 """
 
 import argparse

@@ -69,7 +69,7 @@ def news(seen: Iterable[Seen], stored: Mapping[str, Any]) -> tuple[list[tuple[Se
     for one in seen:
         old = states[one.key] if one.key in states else stored.get(one.key)
         new = None if one.gone else {"content": one.content}
-        if digest(old) != digest(new):
+        if (old is None) != (new is None) or digest(old) != digest(new):
             kind = "created" if old is None else "deleted" if new is None else "updated"
             data = {"before": old and old.get("content"), "after": one.content, **(one.facts or {})}
             changes.append((one, (one.resource, kind, data)))
