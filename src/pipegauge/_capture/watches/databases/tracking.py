@@ -82,6 +82,10 @@ class Tracking(TableReader):
             yield connection, tracked, _LOGS[tracked.means](connection, tracked)
 
 
+def _binary(position: int, size: int) -> bytearray:
+    return bytearray(position.to_bytes(size))  # pymssql sends `bytes` that look like ASCII as text
+
+
 def _cdc(connection: Connection, tracked: Tracked) -> _Log:
     bounds = "SELECT sys.fn_cdc_get_min_lsn(:instance), sys.fn_cdc_get_max_lsn()"
     oldest, newest = (
@@ -102,7 +106,7 @@ def _cdc(connection: Connection, tracked: Tracked) -> _Log:
         if saved["next"] > newest:
             return
         lsn, count = 0, 0
-        result = run(connection, statement, first=saved["next"].to_bytes(10), last=newest.to_bytes(10))
+        result = run(connection, statement, first=_binary(saved["next"], 10), last=_binary(newest, 10))
         for batch in batches((int.from_bytes(at), action, tracked.row(rest)) for at, action, *rest in result):
             mirror.load(tracked.table.resource(row) for _, _, row in batch)
             for at, action, row in batch:
@@ -151,15 +155,15 @@ def _change_tracking(connection: Connection, tracked: Tracked) -> _Log:
 
 def _rowversion(connection: Connection, tracked: Tracked) -> _Log:
     # @@DBTS would pass over transactions that are still open.
-    end = bytes(run(connection, "SELECT MIN_ACTIVE_ROWVERSION()").scalar_one())
+    end = int.from_bytes(run(connection, "SELECT MIN_ACTIVE_ROWVERSION()").scalar_one())
     version = quoted(tracked.detail)
     clause = f"WHERE {version} >= :first AND {version} < :bound ORDER BY {version}"
 
     def read(mirror: Mirror, saved: Cursor) -> Iterator[Step]:
-        rows = tracked.rows(connection, clause, first=saved["next"].to_bytes(8), bound=end)
+        rows = tracked.rows(connection, clause, first=_binary(saved["next"], 8), bound=_binary(end, 8))
         return mirror.update(tracked.table, rows, saved)
 
-    return _Log(0, int.from_bytes(end), read)
+    return _Log(0, end, read)
 
 
 _LOGS = {"cdc": _cdc, "change_tracking": _change_tracking, "rowversion": _rowversion}
