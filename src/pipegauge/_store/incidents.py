@@ -66,7 +66,7 @@ mutes = Table(
 )
 
 _EVIDENCE = TypeAdapter(tuple[Evidence, ...])
-_IS_OPEN = incidents.c.pending & incidents.c.resolution.is_(None)
+IS_OPEN = incidents.c.pending & incidents.c.resolution.is_(None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +76,7 @@ class Marks:
 
 
 def open_incidents(connection: Connection) -> dict[str, Incident]:
-    return {one.pipeline: one for one in _load(connection, select(incidents).where(_IS_OPEN))}
+    return {one.pipeline: one for one in _load(connection, select(incidents).where(IS_OPEN))}
 
 
 def pending_incidents(connection: Connection) -> list[Incident]:
@@ -102,11 +102,11 @@ def find_incidents(
     limit: int | None = None,
 ) -> list[Incident]:
     """Open ones first, by severity; then the newest first."""
-    filters: list[ColumnElement[bool]] = [_IS_OPEN] if open_only else []
+    filters: list[ColumnElement[bool]] = [IS_OPEN] if open_only else []
     filters += [incidents.c.pipeline == pipeline] if pipeline is not None else []
     filters += [incidents.c.group_id == group_id] if group_id is not None else []
     rank = case({name: rank for rank, name in enumerate(SEVERITIES)}, value=incidents.c.severity)
-    order = case((_IS_OPEN, rank), else_=-1).desc(), incidents.c.opened_at.desc(), incidents.c.id.desc()
+    order = case((IS_OPEN, rank), else_=-1).desc(), incidents.c.opened_at.desc(), incidents.c.id.desc()
     return _load(connection, select(incidents).where(*filters).order_by(*order).limit(limit))
 
 

@@ -10,10 +10,8 @@ from pipegauge._model.pages import STATES
 from pipegauge._model.runs import INSTANT
 from pipegauge._model.verdicts import VERDICT_SCHEMA
 from pipegauge._store.bulk import read_frame
-from pipegauge._store.incidents import incidents
+from pipegauge._store.incidents import IS_OPEN, incidents
 from pipegauge._store.schema import pipelines, verdicts
-
-_IS_OPEN = incidents.c.pending & incidents.c.resolution.is_(None)
 
 
 def pipeline_states(connection: Connection, name: str | None = None) -> pl.DataFrame:
@@ -23,7 +21,7 @@ def pipeline_states(connection: Connection, name: str | None = None) -> pl.DataF
         pipelines.c.name,
         _rank(paused=pipelines.c.state == "paused", retired=pipelines.c.state == "retired"),
         select(func.min(_verdict_rank())).where(*standing).scalar_subquery(),
-        _rank(anomalous=pipelines.c.name.in_(select(incidents.c.pipeline).where(_IS_OPEN))),
+        _rank(anomalous=pipelines.c.name.in_(select(incidents.c.pipeline).where(IS_OPEN))),
     ).where(pipelines.c.state.is_not(None))
     if name is not None:
         query = query.where(pipelines.c.name == name)
@@ -65,7 +63,7 @@ def _rank(**cases: ColumnElement[bool]) -> ColumnElement[int]:
 def incident_counts(connection: Connection, *, open_only: bool) -> dict[str, int]:
     """How many there are of each severity."""
     query = select(incidents.c.severity, func.count()).group_by(incidents.c.severity)
-    return dict(connection.execute(query.where(_IS_OPEN) if open_only else query).all())
+    return dict(connection.execute(query.where(IS_OPEN) if open_only else query).all())
 
 
 def verdict_page(
