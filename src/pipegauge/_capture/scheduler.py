@@ -22,7 +22,7 @@ from pipegauge._model import clock
 _SAVE_SECONDS = 0.25
 _REPORT_SECONDS = 5
 _STEP_BACK_SECONDS = 2  # a smaller step is waited out
-_MAX_UNSAVED_BYTES = 16 * 2**20
+_MAX_UNSAVED_BYTES = 2**20  # of bodies. Parsed and on their way to the store, they take many times that
 _CHUNK = 5000
 
 

@@ -23,11 +23,11 @@ def slim(runs: pl.DataFrame) -> pl.DataFrame:
 
 
 def packed(runs: pl.DataFrame) -> bytes:
-    return runs.write_ipc(None, compression="lz4").getvalue()
+    return runs.write_ipc_stream(None, compression="lz4").getvalue()
 
 
 def unpacked(data: bytes) -> pl.DataFrame:
-    return pl.read_ipc(io.BytesIO(data))
+    return pl.read_ipc_stream(io.BytesIO(data))
 
 
 class Shelf:
