@@ -21,7 +21,7 @@ from pathlib import Path
 import psutil
 
 from pipegauge._config.load import load_config
-from pipegauge._jobs.watch_log import watch_status
+from pipegauge._jobs.watching.log import watch_status
 from pipegauge._model import clock
 from pipegauge._model.changes import WatchStatus
 from pipegauge._store.store import Store

@@ -36,11 +36,11 @@ _HOMES = {
     "changes": "_library",
     "check": "_library",
     "import_runs": "_library",
-    "track": "_jobs.track",
+    "track": "_jobs.tracking.track",
 }
 
 if TYPE_CHECKING:
-    from pipegauge._jobs.track import track
+    from pipegauge._jobs.tracking.track import track
     from pipegauge._library import backtest, changes, check, import_runs
     from pipegauge._model.changes import Change
 else:

@@ -13,7 +13,7 @@ import polars as pl
 from pipegauge._config.file_flags import with_file_options
 from pipegauge._config.load import load_config
 from pipegauge._config.schema import Config
-from pipegauge._jobs import files
+from pipegauge._jobs.judging import files
 from pipegauge._jobs.outcome import Outcome
 from pipegauge._model.changes import Change
 from pipegauge._model.errors import InputError, PipegaugeError
@@ -51,7 +51,7 @@ def check(
             raise InputError(f"`as_of` must be a datetime, not a {type(as_of).__name__}.")
         as_of = as_of.replace(tzinfo=as_of.tzinfo or ZoneInfo(settings.timezone)).astimezone(UTC)
     if runs is None:
-        from pipegauge._jobs.check import check_store
+        from pipegauge._jobs.checking.check import check_store
 
         return _verdicts(check_store(settings, as_of=as_of))
     if paths := _paths(runs):
@@ -74,7 +74,7 @@ def backtest(
         config, columns, method=method, timezone=timezone, country=country, sensitivity=sensitivity
     )
     if runs is None:
-        from pipegauge._jobs.history import backtest_store
+        from pipegauge._jobs.judging.history import backtest_store
 
         return _verdicts(backtest_store(settings))
     if paths := _paths(runs):
@@ -106,7 +106,7 @@ def changes(
     *, after: int = 0, watch: str | None = None, follow: bool = False, config: Path | None = None
 ) -> Iterator[Change]:
     """Yield the captured changes whose id is above `after`, in order. With `follow`, wait for more."""
-    from pipegauge._jobs.watch_log import iter_changes
+    from pipegauge._jobs.watching.log import iter_changes
 
     return iter_changes(load_config(config), after=after, watch=watch, follow=follow)
 

@@ -2,14 +2,14 @@ import pytest
 from support.watching import Site
 
 from pipegauge._capture import scheduler
-from pipegauge._jobs import watch
+from pipegauge._jobs.watching import watcher
 
 
 @pytest.fixture(autouse=True)
 def _brisk(monkeypatch):
     monkeypatch.setattr(scheduler, "_SAVE_SECONDS", 0.05)
     monkeypatch.setattr(scheduler, "_REPORT_SECONDS", 0.1)
-    monkeypatch.setattr(watch, "_STANDBY_SECONDS", 0.1)
+    monkeypatch.setattr(watcher, "_STANDBY_SECONDS", 0.1)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from support.watching import answer, configure, watching
 
 import pipegauge
 from pipegauge._capture.ledger import Seen, news
-from pipegauge._jobs.watch_log import iter_changes
+from pipegauge._jobs.watching.log import iter_changes
 from pipegauge._model import clock
 from pipegauge._store import capture, watch_state
 from pipegauge._store.store import Store

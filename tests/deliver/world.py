@@ -9,8 +9,8 @@ from sqlalchemy import update
 from pipegauge._config.schema import Config
 from pipegauge._deliver.messages import Message
 from pipegauge._jobs import incidents
-from pipegauge._jobs.deliver import flush
-from pipegauge._jobs.recording import announce, record
+from pipegauge._jobs.checking.deliver import flush
+from pipegauge._jobs.checking.recording import announce, record
 from pipegauge._model.runs import INSTANT, Run, run_frame
 from pipegauge._model.verdicts import VERDICT_SCHEMA
 from pipegauge._store import outbox, schema

@@ -22,7 +22,7 @@ from support.programs import eventually
 from support.receiver import Receiver
 from support.stores import Site, anomalies_of, at, next_release, nightly
 
-from pipegauge._jobs import catch_up, check
+from pipegauge._jobs.checking import catch_up, check
 from pipegauge._model import clock
 from pipegauge._model.errors import StoreError
 from pipegauge._model.runs import run_frame

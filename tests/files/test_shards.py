@@ -12,8 +12,8 @@ from support.programs import free_port
 
 from pipegauge._config.load import parse_config
 from pipegauge._detect.judge import judge
-from pipegauge._jobs import shards, shelf, shuffle
-from pipegauge._jobs.files import backtest_files, check_files, check_runs
+from pipegauge._jobs.judging import shards, shelf, shuffle
+from pipegauge._jobs.judging.files import backtest_files, check_files, check_runs
 from pipegauge._model import clock
 from pipegauge._model.errors import ConfigError, InputError
 from pipegauge._model.runs import Run, run_frame

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from pipegauge._jobs import demo
+from pipegauge._jobs.demo import tour
 
 
 def test_the_demo_finds_its_faults_twice_and_touches_nothing_else(cli, monkeypatch, tmp_path):
@@ -15,12 +15,12 @@ def test_the_demo_finds_its_faults_twice_and_touches_nothing_else(cli, monkeypat
     for name in ("orders", "revenue_mart", "crm_contacts", "support_tickets", "payments", "ad_spend"):
         assert f"\n  {name} " in trouble
     assert "0 rows loaded" in trouble and "loyalty_points" in rest and "payroll_export" in rest
-    assert "support_tickets" in demo.REPORT.read_text(encoding="utf-8")
+    assert "support_tickets" in tour.REPORT.read_text(encoding="utf-8")
     assert sorted(path.name for path in Path().iterdir()) == ["pipegauge-demo", "pipegauge.toml"]
 
 
 def test_a_folder_of_that_name_which_is_not_the_demos_is_left_alone(cli):
-    demo.FOLDER.mkdir()
-    demo.RUNS.write_text("mine")
+    tour.FOLDER.mkdir()
+    tour.RUNS.write_text("mine")
     assert cli("demo").status == 2
-    assert demo.RUNS.read_text() == "mine"
+    assert tour.RUNS.read_text() == "mine"

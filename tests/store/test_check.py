@@ -7,10 +7,11 @@ import pytest
 from polars.testing import assert_frame_equal
 from support.stores import anomalies_of, at, nightly, verdicts_of
 
-from pipegauge._jobs import catch_up, history
-from pipegauge._jobs.check import LEASE, check_store
-from pipegauge._jobs.files import backtest_runs
-from pipegauge._jobs.history import backtest_store, stored_runs
+from pipegauge._jobs.checking import catch_up
+from pipegauge._jobs.checking.check import LEASE, check_store
+from pipegauge._jobs.judging import history
+from pipegauge._jobs.judging.files import backtest_runs
+from pipegauge._jobs.judging.history import backtest_store, stored_runs
 from pipegauge._model import clock
 from pipegauge._model.errors import ConfigError, InputError
 from pipegauge._model.runs import Run, run_frame

@@ -2,8 +2,9 @@ from polars.testing import assert_frame_equal
 from support.cluster import dask_cluster
 from support.stores import Site, at, nightly, verdicts_of
 
-from pipegauge._jobs import catch_up, history
-from pipegauge._jobs.history import backtest_store
+from pipegauge._jobs.checking import catch_up
+from pipegauge._jobs.judging import history
+from pipegauge._jobs.judging.history import backtest_store
 from pipegauge._store.store import Store
 from pipegauge._store.verdicts import load_verdicts
 

@@ -33,7 +33,7 @@ def test_sqlite_is_in_wal_mode_and_opens_again_without_alembic():
     Store.open(SecretStr("sqlite:///new/folder/a.db")).close()
     assert Site("sqlite:///new/folder/a.db").sql("pragma journal_mode") == [("wal",)]
     script = (
-        "import sys; from pipegauge._jobs.check import check_store; "
+        "import sys; from pipegauge._jobs.checking.check import check_store; "
         "from pipegauge._config.load import load_config; check_store(load_config()); "
         "assert not {'alembic', 'psycopg', 'apprise', 'aiohttp'} & sys.modules.keys()"
     )

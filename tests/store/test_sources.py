@@ -8,9 +8,9 @@ import pytest
 from pydantic import SecretStr
 from support.stores import anomalies_of, at, nightly, verdicts_of
 
-from pipegauge._jobs import collect
-from pipegauge._jobs.check import check_store
-from pipegauge._jobs.history import stored_runs
+from pipegauge._jobs.checking import collect
+from pipegauge._jobs.checking.check import check_store
+from pipegauge._jobs.judging.history import stored_runs
 from pipegauge._model.errors import SourceError
 from pipegauge._model.runs import PipelineFacts, run_frame
 from pipegauge._sources.base import Reading, Source

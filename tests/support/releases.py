@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from pipegauge._jobs import incidents
-from pipegauge._jobs.check import check_store
+from pipegauge._jobs.checking.check import check_store
 from pipegauge._model import clock
 from pipegauge._model.runs import PipelineFacts, Run, run_frame
 from pipegauge._store import capture, receivers

@@ -12,9 +12,9 @@ import httpx
 import uvicorn
 
 from pipegauge._config.load import parse_config
-from pipegauge._jobs.check import check_store
+from pipegauge._jobs.checking.check import check_store
 from pipegauge._jobs.importing import import_runs
-from pipegauge._jobs.service import Service, open_service
+from pipegauge._jobs.serving.service import Service, open_service
 from pipegauge._model import clock
 from pipegauge._model.runs import Run, run_frame
 from pipegauge._store.runs import load_runs

@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from pipegauge._config.load import load_config
-from pipegauge._jobs.watch import run_watches
-from pipegauge._jobs.watch_log import list_changes, watch_status
+from pipegauge._jobs.watching.log import list_changes, watch_status
+from pipegauge._jobs.watching.watcher import run_watches
 from pipegauge._model import clock
 from pipegauge._store.store import Store
 from support.programs import eventually

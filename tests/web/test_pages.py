@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.serving import fleet, nightly
 
-from pipegauge._jobs import pages, report
+from pipegauge._jobs.views import pages, report
 from pipegauge._model import clock
 from pipegauge._model.runs import Run, run_frame
 from pipegauge._render.charts import calendar_of, sparkline

@@ -53,10 +53,10 @@ def check(
 
     def job(progress: Report) -> "Outcome":
         if files:
-            from pipegauge._jobs.files import check_files
+            from pipegauge._jobs.judging.files import check_files
 
             return check_files(files, config, config.files, as_of=until, cluster=cluster, progress=progress)
-        from pipegauge._jobs.check import check_store
+        from pipegauge._jobs.checking.check import check_store
 
         return check_store(config, as_of=until, cluster=cluster, progress=progress)
 
@@ -94,10 +94,10 @@ def backtest(
 
     def job(progress: Report) -> "Outcome":
         if files:
-            from pipegauge._jobs.files import backtest_files
+            from pipegauge._jobs.judging.files import backtest_files
 
             return backtest_files(files, config, config.files, cluster=cluster, progress=progress)
-        from pipegauge._jobs.history import backtest_store
+        from pipegauge._jobs.judging.history import backtest_store
 
         return backtest_store(config, cluster=cluster, progress=progress)
 

@@ -32,7 +32,7 @@ def demo() -> None:
 
     Imports and checks a made-up fleet in the folder pipegauge-demo, and touches nothing outside it.
     """
-    from pipegauge._jobs import demo as tour
+    from pipegauge._jobs.demo import tour
     from pipegauge._render.terminal import Terminal
 
     terminal = Terminal()

@@ -17,8 +17,8 @@ from pipegauge._deliver.archive import Archive
 from pipegauge._deliver.messages import Message
 from pipegauge._deliver.run_log import RunLog
 from pipegauge._deliver.settings import AlertSettings, ArchiveSettings, RunLogSettings
-from pipegauge._jobs.collect import described
-from pipegauge._jobs.queueing import ALERTS, ARCHIVE, RUN_LOG, destinations
+from pipegauge._jobs.checking.collect import described
+from pipegauge._jobs.checking.queueing import ALERTS, ARCHIVE, RUN_LOG, destinations
 from pipegauge._model import clock
 from pipegauge._model.errors import StoreError
 from pipegauge._model.incidents import SOURCE_PREFIX, when

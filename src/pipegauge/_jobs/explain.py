@@ -34,7 +34,7 @@ def explain(
 
 
 def explain_stored(config: Config, pipeline: str, as_of: datetime | None) -> Explanation:
-    from pipegauge._jobs.history import stored_runs
+    from pipegauge._jobs.judging.history import stored_runs
 
     runs, facts = stored_runs(config, pipeline)
     return explain(config, runs, pipeline, as_of or clock.now(), facts)

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, HTTPException, Path, Query
 from pydantic import BaseModel, ConfigDict
 
-from pipegauge._jobs import pages
 from pipegauge._jobs.incidents import get_incident, list_incidents
-from pipegauge._jobs.watch_log import list_changes
+from pipegauge._jobs.views import pages
+from pipegauge._jobs.watching.log import list_changes
 from pipegauge._model import clock
 from pipegauge._model.changes import Change
 from pipegauge._model.errors import InputError

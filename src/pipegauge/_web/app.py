@@ -6,8 +6,8 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
 
-from pipegauge._jobs import receive
-from pipegauge._jobs.service import Service
+from pipegauge._jobs.serving import receive
+from pipegauge._jobs.serving.service import Service
 from pipegauge._render.html import STATIC
 from pipegauge._version import __version__
 from pipegauge._web import api, metrics, pages, pings, receivers

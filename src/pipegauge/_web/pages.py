@@ -8,8 +8,9 @@ from urllib.parse import quote
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from pipegauge._jobs import incidents, pages
-from pipegauge._jobs.pipeline_page import pipeline_view
+from pipegauge._jobs import incidents
+from pipegauge._jobs.views import pages
+from pipegauge._jobs.views.pipeline import pipeline_view
 from pipegauge._model import clock
 from pipegauge._model.errors import InputError
 from pipegauge._model.pages import DAYS, PipelineOptions, State

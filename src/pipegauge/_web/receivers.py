@@ -9,8 +9,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 from starlette.concurrency import run_in_threadpool
 
-from pipegauge._jobs import receive
-from pipegauge._jobs.watch_hooks import receive_webhook, webhook_limit
+from pipegauge._jobs.serving import receive
+from pipegauge._jobs.watching.hooks import receive_webhook, webhook_limit
 from pipegauge._model import clock
 from pipegauge._model.errors import InputError
 from pipegauge._web.bodies import raw_body, unpacked_body

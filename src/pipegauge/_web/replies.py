@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from pipegauge._jobs.service import Service
+from pipegauge._jobs.serving.service import Service
 from pipegauge._model import clock
 from pipegauge._model.changes import WebhookRefused
 from pipegauge._model.errors import InputError, StoreError

@@ -16,7 +16,7 @@ from pipegauge._capture.policies.settings import DAY, PollingSettings
 from pipegauge._capture.simulate import Trace, replay
 from pipegauge._config.load import explained
 from pipegauge._config.schema import Config
-from pipegauge._jobs.traces import LAST_SECOND, read_trace
+from pipegauge._jobs.watching.traces import LAST_SECOND, read_trace
 from pipegauge._model import words
 from pipegauge._model.errors import ConfigError, InputError
 from pipegauge._model.settings import suggestion

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 from uuid import uuid4
 
-from pipegauge._jobs.service import Service
+from pipegauge._jobs.serving.service import Service
 from pipegauge._model import clock
 from pipegauge._model.runs import MAX_MESSAGE_LENGTH, Run
 from pipegauge._model.secrets import scrub

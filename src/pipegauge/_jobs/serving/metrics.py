@@ -9,7 +9,7 @@ from typing import Any
 
 from pipegauge._config.schema import Config
 from pipegauge._jobs.incidents import list_incidents
-from pipegauge._jobs.watch_log import watch_status
+from pipegauge._jobs.watching.log import watch_status
 from pipegauge._model.changes import WatchStatus
 from pipegauge._model.incidents import SEVERITIES
 from pipegauge._model.pages import STATES

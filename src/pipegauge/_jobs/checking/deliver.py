@@ -16,7 +16,7 @@ from pipegauge._config.schema import Config
 from pipegauge._deliver.archive import Archive
 from pipegauge._deliver.messages import Message
 from pipegauge._deliver.run_log import RunLog, log_rows
-from pipegauge._jobs.queueing import ALERTS, ARCHIVE, RUN_LOG, destinations
+from pipegauge._jobs.checking.queueing import ALERTS, ARCHIVE, RUN_LOG, destinations
 from pipegauge._model.errors import ConfigError, DeliveryError, PipegaugeError
 from pipegauge._model.runs import INSTANT
 from pipegauge._store import coverage, outbox

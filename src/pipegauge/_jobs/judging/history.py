@@ -9,9 +9,9 @@ from pydantic import SecretStr
 from sqlalchemy import Connection
 
 from pipegauge._config.schema import Config
-from pipegauge._jobs import feeds
+from pipegauge._jobs.judging import feeds
+from pipegauge._jobs.judging.shards import BACKTEST_SHARD_RUNS, CHECK_SHARD_RUNS, Shard, judge_shards
 from pipegauge._jobs.outcome import Outcome, Progress, quietly
-from pipegauge._jobs.shards import BACKTEST_SHARD_RUNS, CHECK_SHARD_RUNS, Shard, judge_shards
 from pipegauge._model.errors import ConfigError, InputError
 from pipegauge._model.runs import PipelineFacts, tidy
 from pipegauge._model.settings import suggestion

@@ -8,11 +8,11 @@ from tempfile import TemporaryDirectory
 from pydantic import SecretStr
 
 from pipegauge._config.schema import Config
-from pipegauge._jobs import pages
-from pipegauge._jobs.check import check_store
+from pipegauge._jobs.checking.check import check_store
 from pipegauge._jobs.importing import import_files
 from pipegauge._jobs.outcome import Progress, quietly
-from pipegauge._jobs.pipeline_page import pipeline_view
+from pipegauge._jobs.views import pages
+from pipegauge._jobs.views.pipeline import pipeline_view
 from pipegauge._model import clock
 from pipegauge._model.errors import InputError
 from pipegauge._model.pages import PipelineOptions, Report

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from pydantic import SecretStr
 
 from pipegauge._config.schema import Config
-from pipegauge._jobs import recording
+from pipegauge._jobs.checking import recording
 from pipegauge._jobs.outcome import Outcome, Progress
 from pipegauge._model.errors import PipegaugeError, SourceError
 from pipegauge._model.secrets import scrub

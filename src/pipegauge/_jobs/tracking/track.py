@@ -120,7 +120,7 @@ def _recorder(start: str) -> "subprocess.Popen[bytes]":
     if sys.platform == "win32":
         apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "pipegauge._jobs.recorder", start],
+        [sys.executable, "-P", "-m", "pipegauge._jobs.tracking.recorder", start],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

@@ -15,7 +15,7 @@ from pipegauge._incidents.episodes import ANOMALOUS
 from pipegauge._incidents.notices import plan
 from pipegauge._incidents.roots import Upstream, grouped
 from pipegauge._incidents.tracking import advance, closed, of_source
-from pipegauge._jobs import queueing
+from pipegauge._jobs.checking import queueing
 from pipegauge._model.incidents import SOURCE_PREFIX, Incident
 from pipegauge._model.runs import INSTANT
 from pipegauge._model.settings import matches

@@ -8,10 +8,10 @@ from sqlalchemy import Connection
 
 from pipegauge._config.schema import Config
 from pipegauge._detect.judge import judge
-from pipegauge._jobs import feeds
 from pipegauge._jobs.explain import explain
-from pipegauge._jobs.history import facts_of, unseen_after
 from pipegauge._jobs.incidents import list_incidents
+from pipegauge._jobs.judging import feeds
+from pipegauge._jobs.judging.history import facts_of, unseen_after
 from pipegauge._model.pages import (
     DAYS,
     History,

@@ -13,8 +13,8 @@ from aiohttp import web
 
 from pipegauge._capture.effort import said
 from pipegauge._config.schema import Config
-from pipegauge._jobs.watch import STOP_SECONDS, Watcher
-from pipegauge._jobs.watch_hooks import receive_webhook, webhook_limit
+from pipegauge._jobs.watching.hooks import receive_webhook, webhook_limit
+from pipegauge._jobs.watching.watcher import STOP_SECONDS, Watcher
 from pipegauge._model.changes import WebhookRefused
 from pipegauge._model.errors import ConfigError
 from pipegauge._store.store import Store

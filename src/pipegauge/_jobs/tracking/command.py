@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import TYPE_CHECKING
 
-from pipegauge._jobs.output import Tap, count_in
-from pipegauge._jobs.track import ConfigFile, Recording
+from pipegauge._jobs.tracking.output import Tap, count_in
+from pipegauge._jobs.tracking.track import ConfigFile, Recording
 
 if TYPE_CHECKING:
     from pipegauge._model.runs import Status

@@ -7,8 +7,8 @@ import polars as pl
 
 from pipegauge._config.schema import Config
 from pipegauge._jobs.incidents import get_incident, list_incidents
-from pipegauge._jobs.pipeline_page import history_until, pipeline_rows
-from pipegauge._jobs.watch_log import recent_changes, watch_status
+from pipegauge._jobs.views.pipeline import history_until, pipeline_rows
+from pipegauge._jobs.watching.log import recent_changes, watch_status
 from pipegauge._model.incidents import Incident
 from pipegauge._model.pages import MOST_RUNS, IncidentList, IncidentView, Paging, State, Today, WatchesView
 from pipegauge._model.words import duration

@@ -6,10 +6,11 @@ import polars as pl
 from sqlalchemy import Connection
 
 from pipegauge._config.schema import Config
-from pipegauge._jobs import deliver, feeds, recording
-from pipegauge._jobs.catch_up import DAY, CatchUp
-from pipegauge._jobs.collect import collect
-from pipegauge._jobs.history import judge_stored, require_reachable, split
+from pipegauge._jobs.checking import deliver, recording
+from pipegauge._jobs.checking.catch_up import DAY, CatchUp
+from pipegauge._jobs.checking.collect import collect
+from pipegauge._jobs.judging import feeds
+from pipegauge._jobs.judging.history import judge_stored, require_reachable, split
 from pipegauge._jobs.outcome import Outcome, Progress, quietly
 from pipegauge._model import clock
 from pipegauge._model.verdicts import Judgement

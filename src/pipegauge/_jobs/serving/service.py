@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import datetime, timedelta
 
 from pipegauge._config.schema import Config
-from pipegauge._jobs.check import check_store
-from pipegauge._jobs.watch import check_watches, run_watches
+from pipegauge._jobs.checking.check import check_store
+from pipegauge._jobs.watching.watcher import check_watches, run_watches
 from pipegauge._model import clock
 from pipegauge._model.errors import PipegaugeError
 from pipegauge._model.words import duration

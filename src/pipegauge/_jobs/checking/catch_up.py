@@ -12,11 +12,18 @@ from pipegauge._config.schema import Config
 from pipegauge._detect.judge import judge
 from pipegauge._detect.schedule.rhythm import RETIRED_AFTER
 from pipegauge._detect.schedule.stuck import IS_RUNNING
-from pipegauge._jobs import feeds, recording
-from pipegauge._jobs.collect import described
-from pipegauge._jobs.history import facts_of, load_shard, split, unseen_after
+from pipegauge._jobs.checking import recording
+from pipegauge._jobs.checking.collect import described
+from pipegauge._jobs.judging import feeds
+from pipegauge._jobs.judging.history import facts_of, load_shard, split, unseen_after
+from pipegauge._jobs.judging.shards import (
+    BACKTEST_SHARD_RUNS,
+    CHECK_SHARD_RUNS,
+    counted,
+    for_judging,
+    workers,
+)
 from pipegauge._jobs.outcome import Progress
-from pipegauge._jobs.shards import BACKTEST_SHARD_RUNS, CHECK_SHARD_RUNS, counted, for_judging, workers
 from pipegauge._model.errors import StoreError
 from pipegauge._model.runs import INSTANT
 from pipegauge._model.verdicts import Judgement

@@ -13,8 +13,8 @@ from typing import Any
 
 import polars as pl
 
-from pipegauge._jobs.shards import Workers
-from pipegauge._jobs.shelf import Held, Shelf, packed, slim, unpacked
+from pipegauge._jobs.judging.shards import Workers
+from pipegauge._jobs.judging.shelf import Held, Shelf, packed, slim, unpacked
 from pipegauge._model.runs import RUN_SCHEMA
 from pipegauge._sources.files import Batch
 from pipegauge._sources.files.read import ParquetPart

@@ -9,10 +9,10 @@ from typing import Any
 import polars as pl
 
 from pipegauge._config.schema import Config
-from pipegauge._jobs import shards, shuffle
+from pipegauge._jobs.judging import shards, shuffle
+from pipegauge._jobs.judging.shards import Shard, counted, for_judging, judge_shard, workers
+from pipegauge._jobs.judging.shelf import Held, Shelf, packed, slim
 from pipegauge._jobs.outcome import Outcome, Progress, quietly
-from pipegauge._jobs.shards import Shard, counted, for_judging, judge_shard, workers
-from pipegauge._jobs.shelf import Held, Shelf, packed, slim
 from pipegauge._model import clock, words
 from pipegauge._model.errors import InputError
 from pipegauge._model.verdicts import Judgement

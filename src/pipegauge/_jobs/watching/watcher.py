@@ -17,8 +17,8 @@ from pipegauge._capture.sinks import NotTaken, hand_over
 from pipegauge._capture.web.client import Client
 from pipegauge._capture.web.settings import WebWatch
 from pipegauge._config.schema import Config
-from pipegauge._jobs.watch_ledger import StoreLedger, woken_by
-from pipegauge._jobs.watch_log import watch_named
+from pipegauge._jobs.watching.ledger import StoreLedger, woken_by
+from pipegauge._jobs.watching.log import watch_named
 from pipegauge._model.changes import Change
 from pipegauge._model.errors import ConfigError, StoreError
 from pipegauge._model.settings import suggestion

@@ -10,11 +10,11 @@ from sqlalchemy import URL
 
 from pipegauge._config.load import load_config
 from pipegauge._config.schema import Config
-from pipegauge._jobs.check import check_store
-from pipegauge._jobs.demo_fleet import WATCHED_DAYS, fleet, ticket_changes
+from pipegauge._jobs.checking.check import check_store
+from pipegauge._jobs.demo.fleet import WATCHED_DAYS, fleet, ticket_changes
 from pipegauge._jobs.importing import Imported, import_files
 from pipegauge._jobs.outcome import Outcome, Progress
-from pipegauge._jobs.report import write_report
+from pipegauge._jobs.views.report import write_report
 from pipegauge._model import clock
 from pipegauge._model.errors import InputError
 from pipegauge._model.runs import run_frame

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from pipegauge._jobs.service import Service
+from pipegauge._jobs.serving.service import Service
 from pipegauge._model import clock
 from pipegauge._model.runs import Run
 from pipegauge._sources.fitting import fitted_frame

@@ -1,0 +1,1 @@
+"""`check` on the store: collect, judge what is new, record incidents, deliver."""

@@ -1,0 +1,1 @@
+"""Recording a run as it happens: `pipegauge run` and `track`."""

@@ -1,0 +1,1 @@
+"""Running the watches, reading their log, and simulating their policies."""
