@@ -99,8 +99,9 @@ def test_long_work_reports_on_standard_error_only(cli, runs_csv, monkeypatch):
     assert slow.out == quick.out and "Judging" in slow.err
 
 
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "pipegauge", "--help"]
+@pytest.mark.parametrize("of", [[], ["backtest"]])
+def test_help_imports_nothing_heavy(of):
+    command = [sys.executable, "-X", "importtime", "-m", "pipegauge", *of, "--help"]
     ran = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert "typer" in imported and "backtest" in ran.stdout

@@ -17,7 +17,7 @@ from pipegauge._model.errors import ConfigError, InputError
 from pipegauge._model.runs import Run, run_frame
 from pipegauge._store.leases import holding
 from pipegauge._store.runs import mark_runs
-from pipegauge._store.verdicts import load_states, load_verdicts
+from pipegauge._store.verdicts import load_verdicts, standing_anomalies
 
 NIGHTLY = '[pipelines."*"]\nschedule = "0 2 * * *"\ngrace = "1h"\n'
 
@@ -153,7 +153,7 @@ def test_first_contact_shows_the_present_and_an_old_failure_stands_until_the_nex
         assert anomalies_of(site.check(at(9, 8))) == [("rare", at(1), "status")]
     assert site.count("failure_log") == 2
     with store.read() as connection:
-        assert load_states(connection, ["rare"]).select("check", "verdict").row(0) == ("status", "anomalous")
+        assert standing_anomalies(connection).filter(pipeline="rare")["check"].to_list() == ["status"]
 
 
 def test_marks_and_new_settings_take_effect_at_the_next_check(site, store):

@@ -16,7 +16,8 @@ app = typer.Typer(
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    # Without that default, Typer imports Pydantic to check the flag, and `check --help` takes twice as long.
+    context_settings={"help_option_names": ["-h", "--help"], "default_map": {"help": False}},
 )
 for module in (judge, explain, run, incidents, doctor, serve, watch, simulate, start):
     app.add_typer(module.app)

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from pipegauge._render.text import printable
+
 Report = Callable[[str, int, int | None], None]
 
 _SECONDS_BETWEEN_LINES = 5
@@ -29,23 +31,19 @@ def progress_shown(*, bar: bool = True) -> Iterator[Report]:
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as live:
         task = live.add_task("Starting", total=None)
         yield lambda what, done, total: live.update(
-            task, description=_plain(what), completed=done, total=total
+            task, description=printable(what), completed=done, total=total
         )
 
 
 def _lines() -> Report:
-    last = time.monotonic()
+    last, said = time.monotonic(), ""
 
     def report(what: str, done: int, total: int | None) -> None:
-        nonlocal last
-        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES and done != total:
+        nonlocal last, said
+        line = printable(what) + (f": {done:,}" + (f" of {total:,}" if total else "") if done else "")
+        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
             last = time.monotonic()
-            print(f"{_plain(what)}: {done:,}" + (f" of {total:,}" if total else ""), file=sys.stderr)
+            if done != total and line != said:
+                print(said := line, file=sys.stderr)
 
     return report
-
-
-def _plain(text: str) -> str:
-    from pipegauge._render.text import printable
-
-    return printable(text)

@@ -1,6 +1,5 @@
 """`serve` and `report`."""
 
-import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 from pipegauge._cli import reading, verdicts
 from pipegauge._cli.options import ConfigPath
 from pipegauge._cli.progress import progress_shown
+from pipegauge._cli.streams import log_shown
 from pipegauge._model.errors import InputError
 
 app = typer.Typer()
@@ -32,8 +32,8 @@ def serve(
     config = load_config(config_path)
     given = {name: value for name, value in (("host", host), ("port", port)) if value is not None}
     config = config.model_copy(update={"server": config.server.model_copy(update=given)})
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    serve(config, lambda address: typer.echo(f"Pipegauge is at {address}  (Ctrl+C stops it)"))
+    with log_shown():
+        serve(config, lambda address: typer.echo(f"Pipegauge is at {address}  (Ctrl+C stops it)"))
 
 
 @app.command()

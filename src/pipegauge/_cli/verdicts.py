@@ -1,6 +1,5 @@
 """Print what `check` or `backtest` found, and say which exit status that makes."""
 
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
@@ -11,6 +10,7 @@ from zoneinfo import ZoneInfo
 import typer
 
 from pipegauge._cli.progress import Report, progress_shown
+from pipegauge._cli.streams import piped
 from pipegauge._render.text import printable
 
 if TYPE_CHECKING:
@@ -41,8 +41,8 @@ def show(job: Callable[[Report], "Outcome"], form: Format, table: View) -> int:
         outcome = job(progress)
         outcome.shards = watched(outcome.shards)
         finish = table(outcome) if form is Format.table else _records(outcome, form)
-    finish()
-    sys.stdout.flush()
+    with piped():
+        finish()
     tell("warning", outcome.notes)
     tell("error", outcome.problems)
     return 2 if outcome.problems else int(anomalies)
@@ -73,11 +73,7 @@ def _records(outcome: "Outcome", form: Format) -> Callable[[], None]:
     from pipegauge._render.records import as_csv, as_json
 
     write = as_csv if form is Format.csv else as_json
-    try:
+    with piped():
         for text in write(shard.verdicts for shard in outcome.shards):
             sys.stdout.buffer.write(text.encode())  # UTF-8 and bare line feeds, whatever the code page
-        sys.stdout.flush()
-    except BrokenPipeError:  # as with `| head`. Typer would exit with 1, which means anomalies
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise typer.Exit(2) from None
     return lambda: None

@@ -1,15 +1,11 @@
 """`watch` and `changes`."""
 
-import logging
-import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated
 
 import typer
 
 from pipegauge._cli.options import ConfigPath
+from pipegauge._cli.streams import log_shown, piped
 from pipegauge._model.errors import ConfigError, InputError
 
 app = typer.Typer()
@@ -56,7 +52,7 @@ def watch(
     else:
         from pipegauge._jobs.watching.alone import watch_alone
 
-        with _logging():
+        with log_shown():
             refusals = watch_alone(config, seconds, host, config.server.port if port is None else port)
         if refusals:
             raise ConfigError("\n".join(refusals))
@@ -74,33 +70,8 @@ def changes(
     from pipegauge._jobs.watching.log import iter_changes
 
     try:
-        with _logging():
+        with log_shown(), piped():
             for change in iter_changes(load_config(config_path), after=after, watch=watch, follow=follow):
                 print(change.to_json(), flush=follow)
-            sys.stdout.flush()
-    except BrokenPipeError:  # as with `| head`. Python would complain again as it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise typer.Exit(2) from None
     except KeyboardInterrupt:
         raise typer.Exit(0 if follow else 2) from None
-
-
-@contextmanager
-def _logging() -> Iterator[None]:
-    """Our own log alone, and as plain text: it quotes what outside systems said."""
-    from pipegauge._render.text import printable
-
-    class Plain(logging.Formatter):
-        def format(self, record: logging.LogRecord) -> str:
-            return printable(super().format(record))
-
-    log, handler = logging.getLogger("pipegauge"), logging.StreamHandler(sys.stderr)
-    handler.setFormatter(Plain("%(asctime)s %(levelname)s %(message)s"))
-    level = log.level
-    log.setLevel(logging.INFO)
-    log.addHandler(handler)
-    try:
-        yield
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)

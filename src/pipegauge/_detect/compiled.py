@@ -3,10 +3,12 @@
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.core import event
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -18,7 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def helper(function: Function) -> Function:
     """A function that kernels call."""
     options = {"error_model": "numpy", "no_cfunc_wrapper": True}
-    return cast(Function, register_jitable(**options)(function))  # type: ignore[no-untyped-call]
+    return register_jitable(**options)(function)
 
 
 def kernel(function: Function) -> Function:
@@ -31,6 +33,19 @@ def kernel(function: Function) -> Function:
         return cast(Function, njit(cache=True, nogil=True, error_model="numpy")(function))
     except RuntimeError:  # no folder is writable, so compile in each process
         return cast(Function, njit(nogil=True, error_model="numpy")(function))
+
+
+def when_compiling(call: Callable[[], object]) -> AbstractContextManager[object]:
+    """Within the block, call this as each function starts to compile."""
+
+    class Listener(event.Listener):
+        def on_start(self, _: object) -> None:
+            call()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Listener())
 
 
 @helper

@@ -193,6 +193,13 @@ def healthy_periods(
     return periods
 
 
+def error_minutes(connection: Connection, watch: str, since: datetime) -> list[datetime]:
+    """When the watch was failing, as opposed to stopped."""
+    minutes = watch_minutes.c
+    query = select(minutes.minute).where(minutes.watch == watch, minutes.errors > 0, minutes.minute >= since)
+    return list(connection.scalars(query.order_by(minutes.minute)))
+
+
 def prune_changes(connection: Connection, watch: str, before: datetime, up_to: int) -> bool:
     """Remove some of the oldest changes, none with an id above `up_to`. True if there may be more."""
     ours = changes.c.watch == watch

@@ -1,4 +1,4 @@
-"""Stored verdicts, and the outlook and present state of each pipeline."""
+"""Stored verdicts, and the outlook of each pipeline."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -16,7 +16,6 @@ from pipegauge._store.schema import IS_ANOMALOUS
 _TABLE, _PIPELINES = schema.verdicts, schema.pipelines
 _KEY = ["pipeline", "at", "check", "run_id"]
 _RECENT = pl.Struct({"rows": pl.List(pl.Float64()), "seconds": pl.List(pl.Float64())})
-_RANK = {"anomalous": 0, "learning": 1, "normal": 2}
 
 
 def load_verdicts(
@@ -36,15 +35,10 @@ def load_verdicts(
     return _read(connection, query.where(IS_ANOMALOUS) if anomalous else query)
 
 
-def latest_verdicts(
-    connection: Connection, pipelines: Iterable[str] | None = None, *, anomalous: bool = False
-) -> pl.DataFrame:
-    """What stands now: the verdicts on each pipeline's last run, its last miss since, and stuck runs."""
+def standing_anomalies(connection: Connection) -> pl.DataFrame:
+    """Those of each pipeline's last run, its last miss since, and stuck runs."""
     newest = select(func.max(_TABLE.c.at)).where(_TABLE.c.pipeline_id == _PIPELINES.c.id).scalar_subquery()
     times = select(_PIPELINES.c.id, _PIPELINES.c.last_run_at, newest).where(_PIPELINES.c.state.is_not(None))
-    if pipelines is not None:
-        pipelines = list(pipelines)
-        times = times.where(among(connection, _PIPELINES.c.name, pipelines))
     found = read_frame(connection, times, {"id": pl.Int64(), "at": INSTANT, "newest": INSTANT})
     later = found.filter(pl.col("newest") > pl.col("at")).select("id", at="newest")
     keys = as_table(connection, pl.concat([found.select("id", "at"), later]))
@@ -53,14 +47,14 @@ def latest_verdicts(
     )
     # A run is stuck now only if the latest judging said so, which then set how long it had been going.
     waited = type_coerce(_PIPELINES.c.judged_at, BigInteger) - type_coerce(_TABLE.c.at, BigInteger)
-    stuck = _query(connection, pipelines).where(
+    stuck = _query(connection, None).where(
         IS_ANOMALOUS,
         _TABLE.c.method == "stuck",
         _PIPELINES.c.state.is_not(None),
         waited <= (_TABLE.c.observed + 1) * 1e6,
     )
-    if anomalous:  # not IS_ANOMALOUS, whose index would tempt PostgreSQL to try each anomaly with each key
-        latest = latest.where(_TABLE.c.verdict.not_in(["normal", "learning"]))
+    # Not IS_ANOMALOUS, whose index would tempt PostgreSQL to try each anomaly with each key.
+    latest = latest.where(_TABLE.c.verdict.not_in(["normal", "learning"]))
     with seeking(connection):
         standing = _read(connection, latest)
     return merged([standing, _read(connection, stuck)])
@@ -83,18 +77,6 @@ def load_outlook(connection: Connection, pipelines: Iterable[str] | None = None)
     return outlook.select(
         *plain, recent_rows=recent.field("rows"), recent_seconds=recent.field("seconds")
     ).sort("pipeline")
-
-
-def load_states(connection: Connection, pipelines: Iterable[str] | None = None) -> pl.DataFrame:
-    """The outlook, with the `at`, `check`, `method`, `verdict` and `reason` of the worst latest verdict."""
-    names = None if pipelines is None else list(pipelines)
-    worst = (
-        latest_verdicts(connection, names)
-        .sort(pl.col("verdict").replace_strict(_RANK), "at", descending=[False, True], maintain_order=True)
-        .unique("pipeline", keep="first")
-        .select("pipeline", "at", "check", "method", "verdict", "reason")
-    )
-    return load_outlook(connection, names).join(worst, on="pipeline", how="left", maintain_order="left")
 
 
 def replace_verdicts(

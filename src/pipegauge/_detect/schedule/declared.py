@@ -19,6 +19,7 @@ from pipegauge._detect.settings import PipelineSettings
 from pipegauge._model.runs import INSTANT
 
 _WEEK = 7 * DAY
+_Slot = tuple[str, int, str, int | None, str | None]
 _Cron = tuple[tuple[str, ...], str]  # expressions, and their time zone
 _COLUMNS = {
     "rhythm": pl.String,
@@ -41,7 +42,8 @@ def declared_slots(
     spans = pipelines.select(
         "pipeline", "schedule", "timezone", pl.col("since", "until", "resumed").dt.epoch("s")
     )
-    missed, upcoming = [], []
+    missed: list[_Slot] = []
+    upcoming: list[_Slot] = []
     for series, (name, expressions, timezone, since, until, resumed) in enumerate(spans.iter_rows()):
         cron, own = (tuple(expressions), timezone), slice(bounds[series], bounds[series + 1])
         rhythm = f"by the schedule {' and '.join(expressions)}"
@@ -79,9 +81,9 @@ def _missed(
     weeks = sorted({week for first, last in spans.tolist() for week in range(first, last + 1)})
     due = np.concatenate([np.empty(0, np.int64), *(_slots_in_week(cron, week) for week in weeks)])
     due = due[due >= max(starts[0], resumed)]
-    gap = np.searchsorted(starts, due, "right") - 1
-    is_unmet = (due > starts[gap] + np.maximum(busy[gap], _early(grace))) & (due + grace < ends[gap])
-    due = due[is_unmet & (due <= watched_until[gap])]
+    last = np.searchsorted(starts, due, "right") - 1
+    is_unmet = (due > starts[last] + np.maximum(busy[last], _early(grace))) & (due + grace < ends[last])
+    due = due[is_unmet & (due <= watched_until[last])]
 
     unwatched = (
         next(_slots_after(cron, int(watched_until[-1])), until) if watched_until[-1] < until else until
@@ -119,7 +121,7 @@ def _slots_in_week(cron: _Cron, week: int) -> Array:
     return np.unique(np.fromiter(slots, np.int64))
 
 
-def _frame(slots: list[tuple[str, int, str, int | None, str | None]]) -> pl.DataFrame:
+def _frame(slots: list[_Slot]) -> pl.DataFrame:
     return pl.DataFrame(slots, schema=_COLUMNS, orient="row").with_columns(
         due=(pl.col("due") * 1_000_000).cast(INSTANT), history=pl.lit(None, pl.Int64), method=pl.lit("cron")
     )

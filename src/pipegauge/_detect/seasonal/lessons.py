@@ -75,7 +75,8 @@ def _patterns(known: Record, upcoming: dict[str, Any], check: str) -> Iterator[s
 
 
 def _zero_patterns(zeros: Record) -> Iterator[str]:
-    wholly, partly = [], []
+    wholly: list[str] = []
+    partly: list[str] = []
     for weekday, name in enumerate(WEEKDAYS):
         hours = [
             hour for hour in range(24 * weekday, 24 * weekday + 24) if zeros.runs[WEEK_HOUR_CELLS + hour]

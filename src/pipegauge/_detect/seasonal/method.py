@@ -51,10 +51,8 @@ def _findings(readings: pl.DataFrame, check: str) -> pl.DataFrame:
         score=pl.when(is_drift).then(pl.col("moved").abs() / LEAST_FALL).when(is_judged).then(score),
         threshold=pl.when(is_judged).then(1.0),
         details=pl.struct(
-            level=(pl.col("level").exp() - 1).round_sig_figs(6),
-            **{
-                f"{part}_factor": pl.col(part).exp().round(3) for part in ("weekday", "hour", "month", "load")
-            },
+            (pl.col("level").exp() - 1).round_sig_figs(6),
+            pl.col("weekday", "hour", "month", "load").exp().round(3).name.suffix("_factor"),
             daily_trend=(pl.col("trend").exp() - 1).round(5),
             deviation=pl.when(is_judged & (pl.col("expected") > 0))
             .then(observed / pl.col("expected") - 1)

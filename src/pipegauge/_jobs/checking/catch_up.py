@@ -19,8 +19,8 @@ from pipegauge._jobs.judging.history import facts_of, load_shard, split, unseen_
 from pipegauge._jobs.judging.shards import (
     BACKTEST_SHARD_RUNS,
     CHECK_SHARD_RUNS,
-    counted,
     for_judging,
+    judging,
     workers,
 )
 from pipegauge._jobs.outcome import Progress
@@ -64,7 +64,7 @@ class CatchUp:
             return
         attempt = partial(_attempt, self.config.store, for_judging(self.config), self._unseen, self.as_of)
         with workers(cluster) as pool:
-            results = counted(pool.in_order(attempt, shards), "Judging", len(shards), progress)
+            results = judging(pool.in_order(attempt, shards), len(shards), progress)
             for judged, shard in zip(results, shards, strict=True):
                 self._settle(shard, judged)
 

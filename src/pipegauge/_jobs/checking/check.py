@@ -22,7 +22,7 @@ from pipegauge._store.runs import BATCH_RUNS, save_runs
 from pipegauge._store.schema import MICROSECOND
 from pipegauge._store.sources import load_sources
 from pipegauge._store.store import Store
-from pipegauge._store.verdicts import latest_verdicts, load_outlook, load_verdicts, merged
+from pipegauge._store.verdicts import load_outlook, load_verdicts, merged, standing_anomalies
 
 LEASE = "check"
 WAIT_SECONDS = 60  # for a check that is already at work
@@ -136,7 +136,7 @@ def _present(connection: Connection, outcome: Outcome, news: list[pl.DataFrame])
 
     outlook = load_outlook(connection)
     live = outlook.filter(~pl.col("state").is_in(["retired", "paused"]))
-    standing = latest_verdicts(connection, anomalous=True).join(live, on="pipeline", how="semi")
+    standing = standing_anomalies(connection).join(live, on="pipeline", how="semi")
     parts = [day_up_to(outcome.as_of), standing, *news]
     newest = outlook["last_run_at"].max()
     if not isinstance(newest, datetime):

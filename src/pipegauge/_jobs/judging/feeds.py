@@ -10,10 +10,9 @@ from pipegauge._detect.feeds import REMEMBERED_LOADS, against_sources
 from pipegauge._detect.sightings import SERIES_PREFIX, Sightings, as_watches
 from pipegauge._model.runs import Run, run_frame
 from pipegauge._model.verdicts import VERDICT_ORDER, Judgement
-from pipegauge._store.capture import change_counts, healthy_periods
+from pipegauge._store.capture import change_counts, error_minutes, healthy_periods
 from pipegauge._store.runs import load_runs
 from pipegauge._store.verdicts import load_outlook
-from pipegauge._store.watch_errors import error_minutes
 
 
 def watch_runs(connection: Connection, config: Config, now: datetime) -> pl.DataFrame:

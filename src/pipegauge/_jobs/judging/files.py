@@ -10,7 +10,7 @@ import polars as pl
 
 from pipegauge._config.schema import Config
 from pipegauge._jobs.judging import shards, shuffle
-from pipegauge._jobs.judging.shards import Shard, counted, for_judging, judge_shard, workers
+from pipegauge._jobs.judging.shards import Shard, counted, for_judging, judge_shard, judging, workers
 from pipegauge._jobs.judging.shelf import Held, Shelf, packed, slim
 from pipegauge._jobs.outcome import Outcome, Progress, quietly
 from pipegauge._model import clock, words
@@ -92,7 +92,7 @@ def _judged(
             if cluster:
                 dealt = ([packed(piece()) for piece in pieces] for pieces in dealt)
         work = partial(_judge_pieces, for_judging(config), as_of, as_of - window if window else None)
-        judgements = counted(pool.in_order(work, dealt), "Judging", len(bounds) + 1, progress)
+        judgements = judging(pool.in_order(work, dealt), len(bounds) + 1, progress)
         return Outcome(as_of, _then_closing(judgements, resources.pop_all()), notes)
 
 

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import polars as pl
 
 from pipegauge._config.schema import Config
+from pipegauge._detect.compiled import when_compiling
 from pipegauge._detect.judge import judge
 from pipegauge._jobs.outcome import Progress, quietly
 from pipegauge._model.errors import ConfigError, require
@@ -67,7 +68,7 @@ def judge_shards(
     """Load and judge each shard on a worker, and yield the judgements in the loaders' order."""
     with workers(cluster) as pool:
         judgements = pool.in_order(partial(judge_shard, for_judging(config), as_of), loaders)
-        yield from counted(judgements, "Judging", len(loaders), progress)
+        yield from judging(judgements, len(loaders), progress)
 
 
 def judge_shard(config: Config, as_of: datetime, load: Loader) -> Judgement:
@@ -87,6 +88,12 @@ def counted(items: Iterable[Result], what: str, total: int, progress: Progress) 
     for done, item in enumerate(items, 1):
         progress(what, done, total)
         yield item
+
+
+def judging(results: Iterable[Result], total: int, progress: Progress) -> Iterator[Result]:
+    """Count the shards, and explain the wait if the detectors have to be compiled first."""
+    with when_compiling(partial(progress, "Compiling the detectors, once after an install", 0, None)):
+        yield from counted(results, "Judging", total, progress)
 
 
 @contextmanager

@@ -8,11 +8,11 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import datetime, timedelta
 
+from pipegauge._capture.effort import said
 from pipegauge._config.schema import Config
 from pipegauge._jobs.checking.check import check_store
 from pipegauge._jobs.watching.watcher import check_watches, run_watches
 from pipegauge._model import clock
-from pipegauge._model.errors import PipegaugeError
 from pipegauge._model.words import duration
 from pipegauge._store.agenda import last_check
 from pipegauge._store.receivers import drop_lineage
@@ -101,7 +101,7 @@ class Service:
         except _Stopped:
             raise
         except Exception as error:  # whatever went wrong, the next check must still come
-            self._failure = f"The last check did not finish. {_said(error)}"
+            self._failure = f"The last check did not finish. {said(error)}"
             self.report(self._failure)
         else:
             self._failure = None
@@ -111,15 +111,6 @@ class Service:
     def _stop_if_asked(self, what: str, done: int, total: int | None) -> None:
         if self._stopping.is_set():
             raise _Stopped
-
-
-def _said(error: Exception) -> str:
-    """Only our own messages are known to be free of secrets."""
-    return (
-        str(error)
-        if isinstance(error, PipegaugeError)
-        else f"An unexpected {type(error).__name__}, which is a bug."
-    )
 
 
 @contextmanager

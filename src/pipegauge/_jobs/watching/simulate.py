@@ -16,10 +16,10 @@ from pipegauge._capture.policies.settings import DAY, PollingSettings
 from pipegauge._capture.simulate import Trace, replay
 from pipegauge._config.load import explained
 from pipegauge._config.schema import Config
+from pipegauge._jobs.watching.log import watch_named
 from pipegauge._jobs.watching.traces import LAST_SECOND, read_trace
 from pipegauge._model import words
-from pipegauge._model.errors import ConfigError, InputError
-from pipegauge._model.settings import suggestion
+from pipegauge._model.errors import InputError
 from pipegauge._model.spreadsheet import as_text
 from pipegauge._sources.file_options import FileOptions
 
@@ -74,9 +74,7 @@ def polling_settings(config: Config, watch: str | None, **flags: object) -> Poll
     """A configured watch's settings or the defaults, under the flags. None is not given."""
     given: dict[str, object] = {}
     if watch is not None:
-        if watch not in config.watches:
-            raise ConfigError(f"There is no watch named {watch!r}.{suggestion(watch, config.watches)}")
-        chosen = config.watches[watch]
+        chosen = watch_named(config, watch)
         given = chosen.model_dump(include=set(PollingSettings.model_fields)) | {
             "min_interval": chosen.shortest
         }
