@@ -89,6 +89,12 @@ def test_a_code_page_is_found_and_named(read, name, page):
     assert page in found.notes[0]
 
 
+@pytest.mark.parametrize("name", ["ÉTÉ_ÀÉÈ", "Lønn på år", "a→b"])
+def test_utf_8_is_never_taken_for_a_code_page(read, name):
+    found = read("job,start\n" + f"{name},2025-01-01\n" * 300)
+    assert (set(found.runs["pipeline"]), found.notes) == ({name}, ())
+
+
 def test_the_encoding_can_be_given(read):
     saved = CLEAN.replace("año_crème", "załadunek").encode("cp1250")
     assert read(saved, encoding="cp1250").runs["pipeline"][0] == "załadunek"
@@ -145,6 +151,8 @@ def test_globs_folders_and_standard_input(monkeypatch):
     for number, line in enumerate(BODY.splitlines()):
         Path(f"exports/{number}.csv").write_text(HEADER + line, encoding="utf-8")
     Path("exports/~$0.csv").write_text("locked")
+    Path("exports/.ipynb_checkpoints").mkdir()
+    Path("exports/.ipynb_checkpoints/0.csv").write_text("stale")
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SAVED["gzip"])))
     for paths in (["exports/*.csv", "exports/0.csv"], ["exports"], ["-"]):
         assert_frame_equal(read_files(paths, FileOptions(), "UTC").runs, RUNS)
@@ -232,8 +240,8 @@ def test_damage_is_never_a_crash(read, name, at, noise, cut):
 
 
 def test_the_source_reads_only_what_changed():
-    def read(cursor, more=""):
-        source = parse_config(f'[sources.x]\ntype = "file"\npath = "*.csv"\n{more}').sources["x"]
+    def read(cursor):
+        source = parse_config('[sources.x]\ntype = "file"\npath = "*.csv"').sources["x"]
         found = source.read(Request("x", datetime.now(UTC), "UTC", cursor))
         return found.runs["pipeline"].to_list(), json.loads(json.dumps(found.cursor))
 
@@ -247,7 +255,13 @@ def test_the_source_reads_only_what_changed():
     assert read(cursor) == ([], cursor)
     Path("a.csv").write_text("job,start\nchanged,2025-01-01\n")
     assert read(cursor)[0] == ["changed"]
-    assert read(cursor, 'timezone = "Asia/Tokyo"')[0] == ["b", "changed"]
+
+
+def test_the_source_reads_all_again_when_its_settings_change(cli):
+    Path("a.csv").write_text("job,run_id,start\na,1,2025-01-01 12:00\n")
+    for zone, start in (("UTC", "T12:00"), ("Asia/Tokyo", "T03:00")):
+        Path("pipegauge.toml").write_text(f'[sources.x]\ntype = "file"\npath = "a.csv"\ntimezone = "{zone}"')
+        assert start in cli("check", "--as-of", "2025-01-01T13:00", "--format", "csv").out
 
 
 @pytest.mark.parametrize("line", ['columns = { value = "rows" }', 'encoding = "rot13"', 'date_order = "uk"'])

@@ -129,5 +129,5 @@ def test_a_wrong_file_is_named(content, problem):
 
 
 def test_no_file_is_a_failure():
-    with pytest.raises(SourceError, match="No file matches"):
+    with pytest.raises(SourceError, match="target: no such file"):
         read()

@@ -1,46 +1,41 @@
 """Which of a source's files are new or changed since its last reading."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from glob import escape, glob
 from hashlib import blake2b
 from pathlib import Path
 
 from pipegauge._model.errors import InputError, SourceError
-
-MAX_BYTES = 256 * 2**20  # of one JSON document
+from pipegauge._sources.files import limits
+from pipegauge._sources.files.paths import STANDARD_INPUT, check_size, expand
 
 
 @dataclass(frozen=True, slots=True)
 class Listing:
-    stamps: dict[Path, str]  # a digest of each file's name, size and time: a cursor may hold very many
+    """Taken before the files are read, so that one which grows meanwhile is read again next time."""
+
+    stamps: dict[Path, str]  # a digest of each file's name, size and times: a cursor may hold very many
 
     @classmethod
-    def of(cls, patterns: Iterable[str], *in_a_folder: str) -> "Listing":
+    def of(cls, patterns: Sequence[str], *in_a_folder: str) -> "Listing":
         """A pattern is a file, a glob, or a folder to search for the names `in_a_folder`."""
+        if STANDARD_INPUT in patterns:
+            raise SourceError("`path` must name a file, a glob or a folder.")
+        try:
+            statuses = {Path(name): Path(name).stat() for name in expand(patterns, in_a_folder)}
+        except (InputError, OSError) as error:
+            raise SourceError(f"{error} Check `path`. The working folder is {Path.cwd()}.") from None
         stamps = {}
-        for pattern in patterns:
-            given = Path(pattern).expanduser()
-            wanted = [escape(str(given)) if given.exists() else str(given)]
-            if given.is_dir():
-                wanted = [f"{wanted[0]}/**/{name}" for name in in_a_folder]
-            found = (Path(name) for each in wanted for name in glob(each, recursive=True))  # noqa: PTH207
-            files = sorted(filter(Path.is_file, found))
-            if not files:
-                raise SourceError(f"No file matches {given.absolute()}. Check `path` and who may list it.")
-            stamps.update({file: _stamp(file) for file in files})
+        # The oldest first, so that the newest copy of a run stands.
+        for file, status in sorted(statuses.items(), key=lambda item: item[1].st_mtime_ns):
+            facts = ascii((file, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+            stamps[file] = blake2b(facts.encode(), digest_size=8).hexdigest()
         return cls(stamps)
 
     def changed(self, earlier: Collection[str]) -> list[Path]:
         known = set(earlier)
         return [file for file, stamp in self.stamps.items() if stamp not in known]
-
-
-def _stamp(file: Path) -> str:
-    with reading(file):
-        status = file.stat()
-    return blake2b(ascii((file, status.st_size, status.st_mtime_ns)).encode(), digest_size=8).hexdigest()
 
 
 @contextmanager
@@ -59,6 +54,5 @@ def reading(file: Path) -> Iterator[None]:
 
 
 def whole_text(file: Path) -> str:
-    if file.stat().st_size > MAX_BYTES:
-        raise InputError(f"it is larger than {MAX_BYTES // 2**20} MB, the limit for one JSON document.")
+    check_size(file.stat().st_size, limits.JSON_BYTES, "it", "one JSON document")
     return file.read_text(encoding="utf-8-sig")

@@ -12,38 +12,45 @@ from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from pipegauge._model.errors import InputError
+from pipegauge._model.settings import matches
 from pipegauge._sources.files import limits
 
 STANDARD_INPUT = "-"
-_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson")
+_SUFFIXES = ("csv", "tsv", "xlsx", "parquet", "json", "jsonl", "ndjson")
+HISTORIES = tuple(f"*.{suffix}{packed}" for suffix in _SUFFIXES for packed in ("", ".gz"))
 _GZIP = b"\x1f\x8b"
 
 
-def expand(patterns: Sequence[str]) -> list[str]:
+def expand(patterns: Sequence[str], in_a_folder: Sequence[str] = HISTORIES) -> list[str]:
     """Expand globs, which Windows shells leave alone, and folders. Each must name a file."""
     found: list[str] = []
     for pattern in patterns:
-        if not (names := matching(pattern)):
+        if not (names := _matching(pattern, in_a_folder)):
             raise InputError(f"{pattern}: no such file, and no run history matches it as a folder or a glob.")
         found += names
     return list(dict.fromkeys(found))
 
 
-def matching(pattern: str) -> list[str]:
+def _matching(pattern: str, in_a_folder: Sequence[str]) -> list[str]:
     if pattern == STANDARD_INPUT:
         return [pattern]
     path = Path(pattern).expanduser() if pattern.startswith(("~/", "~\\")) else Path(pattern)
     try:
         if path.is_dir():
-            paths = [p for p in path.rglob("*") if p.name.lower().removesuffix(".gz").endswith(_SUFFIXES)]
+            within = _globbed(f"{glob.escape(str(path))}/**")
+            paths = [p for p in within if matches(p.name.lower(), in_a_folder)]
         elif path.exists():
             return [str(path)]
         else:
-            paths = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207 (it may be absolute)
+            paths = _globbed(str(path))
     except OSError as error:
         raise InputError(f"Cannot read {pattern}: {error.strerror}.") from None
     hidden = (".", "~$")  # the second is Excel's lock beside an open workbook
     return sorted(str(p) for p in paths if p.is_file() and not p.name.startswith(hidden))
+
+
+def _globbed(pattern: str) -> list[Path]:
+    return list(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207 (it may be absolute)
 
 
 def origin_of(name: str) -> str:

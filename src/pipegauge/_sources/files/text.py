@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,9 @@ from pipegauge._sources.files import limits
 from pipegauge._sources.files.remarks import Remark
 
 BLOCK_BYTES = 8 * limits.MB
-_SAMPLE_LINES = 200
-_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
-_NARROW = ["utf_8", "cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"]
-_NARROW += ["cp932", "gb18030", "cp949", "cp950"]
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+# No other Latin code page, because a few names are too little to tell them from cp1252.
+_NARROW = ["utf_8", "cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949", "cp950"]
 
 
 @dataclass(slots=True)
@@ -26,13 +26,14 @@ class Text:
     remarks: list[Remark]
 
     def blocks(self) -> Iterator[bytes]:
-        """Blocks that end where a line does, unless that line is over the limit."""
+        """Blocks of whole characters."""
         decoder = None
         with self.path.open("rb") as file:
             while block := file.read(BLOCK_BYTES):
-                block += file.readline(limits.LINE_BYTES)
-                if not self.encoding and (not block.isascii() or _is_wide(block)):
-                    self.encoding = self._detected(block)
+                is_wide = block[:2] in (codecs.BOM_LE, codecs.BOM_BE) or block[:16].count(b"\0") > 3
+                block += file.read(-len(block) % 4) if is_wide else file.readline(limits.LINE_BYTES)
+                if not self.encoding and (is_wide or not block.isascii()):
+                    self.encoding = self._detected(block, _WIDE if is_wide else _NARROW)
                 if self.encoding:
                     decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
                     try:
@@ -71,24 +72,18 @@ class Text:
                 )
             start = end + 1
 
-    def _detected(self, block: bytes) -> str:
+    def _detected(self, block: bytes, among: list[str]) -> str:
         from charset_normalizer import from_bytes
 
-        if _is_wide(block):
-            known, sample = _WIDE, block[: min(len(block), 40_000) // 4 * 4]
-        else:
-            telling = [line for line in block.splitlines(keepends=True) if not line.isascii()]
-            known, sample = _NARROW, b"".join(telling[:: len(telling) // _SAMPLE_LINES + 1])
-        fits = list(from_bytes(sample, cp_isolation=known, threshold=1, preemptive_behaviour=False))
-        if not fits:
+        fits = from_bytes(block, cp_isolation=among, threshold=inf, preemptive_behaviour=False)
+        # Its own order puts valid UTF-8 low when names look odd, and breaks ties by guessing a language.
+        fit = min(fits, key=lambda f: (f.encoding != "utf_8", f.chaos, f.encoding != "cp1252"), default=None)
+        if fit is None:
             raise self._undecodable("is not text in a usual encoding, nor xlsx or Parquet")
-        # A few names are too little to tell code pages apart, so the commonest wins a tie.
-        tied = [name for fit in fits if fit.chaos <= fits[0].chaos for name in fit.could_be_from_charset]
-        name = "cp1252" if "cp1252" in tied else fits[0].encoding
-        name = "utf_8" if any("utf_8" in fit.could_be_from_charset for fit in fits) else name
-        if not name.startswith("utf"):
-            self.remarks.append(Remark(f"read as {name}. If names look wrong, give --encoding.", self.origin))
-        return name
+        if not fit.encoding.startswith("utf"):
+            text = f"read as {fit.encoding}. If names look wrong, give --encoding."
+            self.remarks.append(Remark(text, self.origin))
+        return fit.encoding
 
     def _undecodable(self, problem: str) -> InputError:
         return InputError(f"{self.origin} {problem}. If you know its encoding, give it with --encoding.")
@@ -96,7 +91,3 @@ class Text:
 
 def count_lines(block: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))  # quicker than `bytes.count`
-
-
-def _is_wide(block: bytes) -> bool:
-    return block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or block[:16].count(b"\0") > 3

@@ -11,7 +11,8 @@ from pydantic import Field
 from pipegauge._model.errors import InputError
 from pipegauge._model.settings import Names
 from pipegauge._sources.base import FIRST_CONTACT, Reading, Request, Source
-from pipegauge._sources.changed_files import MAX_BYTES, Listing, reading, whole_text
+from pipegauge._sources.changed_files import Listing, reading, whole_text
+from pipegauge._sources.files.limits import JSON_BYTES, in_words
 from pipegauge._sources.fitting import fitted_frame
 from pipegauge._sources.openlineage.merge import State, merge, run_of, state_of
 
@@ -75,14 +76,14 @@ def _merged(files: Iterable[Path], known: dict[str, State]) -> dict[str, State]:
 def _events(file: Path) -> Iterator[tuple[str, object]]:
     """JSON Lines, or one document that is an event or an array of them."""
     with file.open(encoding="utf-8-sig") as text:
-        for number, line in enumerate(iter(partial(text.readline, MAX_BYTES), ""), 1):
+        for number, line in enumerate(iter(partial(text.readline, JSON_BYTES), ""), 1):
             if number == 1 and (line.lstrip().startswith("[") or line.strip() == "{"):
                 whole = _decoded(whole_text(file), "it")
                 events = whole if isinstance(whole, list) else [whole]
                 yield from ((f"event {index}", event) for index, event in enumerate(events, 1))
                 return
-            if len(line) == MAX_BYTES:
-                raise InputError(f"line {number} is longer than {MAX_BYTES // 2**20} MB, the limit.")
+            if len(line) == JSON_BYTES:
+                raise InputError(f"line {number} is longer than {in_words(JSON_BYTES)}, the limit.")
             try:
                 if line.strip():
                     yield f"line {number}", _decoded(line, f"line {number}")
