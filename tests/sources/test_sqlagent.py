@@ -2,6 +2,7 @@
 
 import uuid
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import pytest
 import sqlglot
@@ -105,6 +106,20 @@ def test_the_repeated_autumn_hour_holds_distinct_runs(agent):
         reader.read(utc(2026, 10, 25, 3, minutes))
     starts = [run.started_at for run in reader.runs_of("sql1/orders")]
     assert starts == [utc(2026, 10, 24, 23, 30) + half * HOUR / 2 for half in range(6)]
+
+
+def test_an_export_and_the_source_know_a_run_by_one_name_and_id(agent):
+    history = [(20261024, 300, 5), (20261025, 13000, 6), (20261025, 13000, 7)]  # 01:30 comes twice
+    for run in history:
+        agent.ran(*run)
+    lines = [f"orders,0,1,{date},{time},{duration}" for date, time, duration in history]
+    Path("history.csv").write_text(
+        "\n".join(["name,step_id,run_status,run_date,run_time,run_duration", *lines])
+    )
+    exported = Reader(type="file", path="history.csv", timezone="Europe/London")
+    live = agent.reader(timezone="Europe/London", prefix="")
+    assert exported.read() == live.read(utc(2026, 10, 26))
+    assert len(live.stored) == 3
 
 
 def test_a_failure_carries_its_own_step_s_message(agent):

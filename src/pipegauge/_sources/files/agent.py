@@ -8,6 +8,10 @@ import polars as pl
 from pipegauge._model.runs import Status
 
 STATUSES: dict[int, Status] = {0: "failed", 1: "succeeded", 2: "retrying", 3: "cancelled", 4: "running"}
+# A run's id is its start on the server's clock. `instance_id` will not do: a running job has none yet,
+# and it can start again from 1.
+RUN_ID = "%Y%m%dT%H%M%S"
+AGAIN = "-again"  # ends the id of the second of two runs that the repeated autumn hour gives one start
 # Jobs that SQL Server makes for itself, as patterns for `matches`.
 HOUSEKEEPING = (
     "syspolicy_*",

@@ -92,6 +92,14 @@ def jobs(rows: Rows, runs: pl.DataFrame, options: FileOptions) -> pl.DataFrame:
     return _with_step_messages(runs, is_step)
 
 
+def with_ids(runs: pl.DataFrame, timezone: str) -> pl.DataFrame:
+    """The ids that a `sqlagent` source gives, so that a run which both have read is stored once."""
+    start = pl.col("started_at")
+    wall = start.dt.convert_time_zone(timezone).dt.to_string(agent.RUN_ID)
+    again = pl.when(start > start.min().over("pipeline", wall)).then(wall + agent.AGAIN)
+    return runs.with_columns(pl.coalesce("run_id", again, wall))
+
+
 def _with_step_messages(runs: pl.DataFrame, is_step: pl.Series) -> pl.DataFrame:
     """A job's own message says only that it failed. Why is in its last step to fail."""
     failed = (

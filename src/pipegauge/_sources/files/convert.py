@@ -41,7 +41,8 @@ def batches_of(
         rows = Rows(table, layout, pl.concat(table.chunks(layout), how="diagonal"))
         agent_export.decode(rows)
         runs = agent_export.jobs(rows, _runs(rows, conventions, timezone), options)
-        yield Batch(rows.kept(runs, options), (*table.remarks, *rows.remarks))
+        runs = agent_export.with_ids(rows.kept(runs, options), timezone)
+        yield Batch(runs, (*table.remarks, *rows.remarks))
         return
     if "task" not in layout and (step := layout.get("step_name", layout.get("step_id"))) is not None:
         flag = f"--column task={shown(table.header[step])}"

@@ -31,8 +31,7 @@ class Execution:
 
 
 def run_id(wall: datetime) -> str:
-    """`instance_id` will not do: a running job has none yet, and it can start again from 1."""
-    return f"{wall:%Y%m%dT%H%M%S}"
+    return wall.strftime(agent.RUN_ID)
 
 
 def executions(rows: Sequence[Mapping[str, Any]], timezone: str) -> list[Execution]:
@@ -49,7 +48,7 @@ def executions(rows: Sequence[Mapping[str, Any]], timezone: str) -> list[Executi
     for row in decoded.drop_nulls("wall").iter_rows(named=True):
         step, id, start = (row["job_id"], row["step_id"]), run_id(row["wall"]), row["early"]
         if start != row["late"] and start <= previous.get(step, start - _CLOCK_SLACK) < row["late"]:
-            start, id = row["late"], id + "-again" * ((*step, id) in found)
+            start, id = row["late"], id + agent.AGAIN * ((*step, id) in found)
         previous[step] = start
         run = Run(
             pipeline=row["step_name"],
