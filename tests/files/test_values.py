@@ -252,6 +252,9 @@ def test_statuses():
     found = reading({"status": cells}, statuses={"fertig": "failed"})
     assert " ".join(found.runs["status"]) == "succeeded failed cancelled running retrying succeeded failed"
     assert found.notes == ("Left out 1 row whose status says that nothing ran. First: the frame, row 7.",)
+    assert column("status", ["None", "Unknown"], statuses={"none": "skipped", "unknown": "failed"}) == [
+        "failed"
+    ]
     assert column("exit_code", [0, 137, -1], "status") == ["succeeded", "failed", "failed"]
     assert column("success", [True, False], "status") == ["succeeded", "failed"]
 
@@ -280,6 +283,7 @@ def test_statuses():
         ("started_at", "NULL", "needs a start"),
         ("ended_at", "2025-01-13", "before the start"),
         ("status", "1", "--status"),
+        ("status", "Unknown", "--status"),
         ("pipeline", " ", "needs a pipeline"),
         ("pipeline", "a\0b", "NUL"),
         ("pipeline", "é" * 501, "longer than 500 characters"),

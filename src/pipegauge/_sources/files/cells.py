@@ -4,22 +4,8 @@ from collections.abc import Callable
 
 import polars as pl
 
-_NO_VALUE = [
-    "",
-    "null",
-    "(null)",
-    "<null>",
-    "[null]",
-    "\\n",
-    "n/a",
-    "#n/a",
-    "na",
-    "n.a.",
-    "<na>",
-    "nan",
-    "nat",
-]
-_NO_VALUE += ["none", "nil", "-", "--", "–", "—", "?", "unknown"]
+_NO_VALUE = ["", "null", "(null)", "<null>", "[null]", "\\n", "n/a", "#n/a", "na", "n.a.", "<na>"]
+_NO_VALUE += ["nan", "nat", "none", "nil", "-", "--", "–", "—", "?", "unknown"]
 _TICKS_A_DAY = {"d": 1, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
 

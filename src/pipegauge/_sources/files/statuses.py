@@ -20,27 +20,28 @@ _WORDS = {
     SKIPPED: "skipped skip queued scheduled pending waiting created notstarted notrun disabled removed "
     "upstreamfailed noop",
 }
-_MEANINGS = {word: status for status, words in _WORDS.items() for word in words.split()}
 UNKNOWN = "?"
+_OUTCOME = pl.Enum([*_WORDS, UNKNOWN])
+_MEANINGS = {word: status for status, words in _WORDS.items() for word in words.split()}
+_MEANINGS |= dict.fromkeys(("unknown", "?"), UNKNOWN)  # no value in other columns, but no success either
 
 
 def parse_statuses(text: pl.Series, own_words: Mapping[str, str], exit_codes: bool = False) -> pl.Series:
     """A status, SKIPPED or UNKNOWN for each cell. Digits mean different things in each system."""
     meanings = _MEANINGS | {_key(word): status for word, status in own_words.items()}
 
-    def meaning(word: str | None) -> str:
+    def meaning(cell: str | None, word: str | None) -> str:
+        if known := meanings.get(_key(cell or "")):
+            return known
         if word is None:
             return "succeeded"
-        if exit_codes and _key(word) not in meanings and re.fullmatch(r"-?\d+(\.0)?", word):
+        if exit_codes and re.fullmatch(r"-?\d+(\.0)?", word):
             return "failed" if word.strip("0.") else "succeeded"
-        return meanings.get(_key(word), UNKNOWN)
+        return UNKNOWN
 
-    words = text.unique()
-    return text.replace_strict(words, list(map(meaning, cleaned(words))), return_dtype=_OUTCOME)
+    cells = text.unique()
+    return text.replace_strict(cells, list(map(meaning, cells, cleaned(cells))), return_dtype=_OUTCOME)
 
 
 def _key(word: str) -> str:
-    return re.sub(r"[\s_.!]|(?<=.)-", "", word.casefold().removesuffix(".0"))
-
-
-_OUTCOME = pl.Enum([*_WORDS, UNKNOWN])
+    return re.sub(r"[\s_.!]|(?<=.)-", "", word.strip().casefold().removesuffix(".0"))
