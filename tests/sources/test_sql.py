@@ -83,6 +83,15 @@ def test_the_database_leaves_out_old_rows_itself(warehouse, way):
     assert fetched[-1] == 1
 
 
+def test_an_unfinished_run_is_read_again_though_its_date_has_a_column_of_its_own(warehouse):
+    warehouse.run("create table log as select 'a' job, date '2026-06-09' run_date, time '20:00' start_time")
+    warehouse.run("alter table log add status text default 'running'")
+    reader = Reader(type="sql", url=warehouse.url, table="log", timezone="America/Chicago", overlap="1h")
+    reader.read()
+    warehouse.run("update log set status = 'failed'")
+    assert [run.status for run in reader.read()] == ["failed"]
+
+
 def test_zones_statuses_and_prefix(log):
     log.add(utc(2026, 6, 14, 2), state="7")
     [run] = log.reader(table="etl_log", timezone="Asia/Tokyo", statuses={"7": "failed"}, prefix="dw/").read()

@@ -1,7 +1,7 @@
 """Any ETL log that SQLAlchemy can reach: a table, a query, or one of the ready-made queries."""
 
 import re
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Annotated, Any, Literal, Self
 
 import polars as pl
@@ -50,10 +50,8 @@ class SqlSource(Source):
         what = f"the table {self.table}" if self.table else "the query's result"
         grant = PRESETS[self.preset].grant if self.preset else "Check the names, and grant the user SELECT."
         with connected(self.url) as connection, querying(connection, self.url, what, grant):
-            statement = self._statement(
-                connection, (since - _ANY_OFFSET).replace(microsecond=0, tzinfo=None), what
-            )
-            frame = frame_of(connection.execute(statement))
+            midnight = datetime.combine(since - _ANY_OFFSET, time())  # or a date column would lose its day
+            frame = frame_of(connection.execute(self._statement(connection, midnight, what)))
         if frame.is_empty():
             layout_of(frame_table(frame, what), self._options)  # a wrong mapping need not wait for a row
             reading = Reading(RUN_SCHEMA.to_frame())
@@ -103,7 +101,7 @@ class SqlSource(Source):
         everything: Any = select(literal_column("*")).select_from(log)
         times = _time_columns(frame_of(connection.execute(everything.limit(100))), self._options, what)
         statement: Executable = (
-            everything.where(or_(*(time >= bound for time in times))) if times else everything
+            everything.where(or_(*(each >= bound for each in times))) if times else everything
         )
         return statement
 
