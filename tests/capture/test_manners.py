@@ -84,6 +84,13 @@ def test_retry_after_pauses_the_host_and_no_other_even_across_a_restart(site, el
     assert len(site.requests) == 1
 
 
+def test_doctor_does_not_wait_out_a_pause(site, monkeypatch):
+    monkeypatch.setattr("pipegauge._capture.web.settings.TRY_SECONDS", -29.5)  # added to `timeout`
+    site["/a"] = answer("a", x_ratelimit_remaining="0", x_ratelimit_reset="3600")
+    watch = configure(shop={"urls": [f"{site.url}/a?1", f"{site.url}/a?2"]}).watches["shop"]
+    assert "stopped after 0.5 seconds" in watch.diagnose("shop")[0]
+
+
 def test_work_goes_on_after_a_pause(site):
     replies = itertools.chain([answer(status=503, retry_after="1")], itertools.repeat(answer("a")))
     site["/a"] = lambda _: next(replies)

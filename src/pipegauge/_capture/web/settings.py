@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from pipegauge._capture.web.client import Client
     from pipegauge._capture.web.pages import PageChecker
 
+TRY_SECONDS = 30  # that `doctor` gives a watch, beyond the time-out of one request
+
 
 @cache
 def json_path(text: str) -> Any:
@@ -73,9 +75,15 @@ class WebWatch(Watch, ABC):
 
         from pipegauge._capture.web.client import Client
 
+        # A host may ask for a pause of hours, and a listing may have thousands of pages.
+        seconds = self.timeout.total_seconds() + TRY_SECONDS
+
         async def tried() -> None:
-            async with Client() as client:
+            async with Client() as client, asyncio.timeout(seconds):
                 await self.checker(client).try_out()
 
-        asyncio.run(tried())
+        try:
+            asyncio.run(tried())
+        except TimeoutError:
+            return [f"The try was stopped after {seconds:g} seconds. Is a host paused, or the listing long?"]
         return []
