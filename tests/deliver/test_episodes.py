@@ -1,7 +1,7 @@
 """When trouble begins and ends, from verdicts alone."""
 
 import pytest
-from deliver.world import KINDS, START, hour, verdicts_of
+from deliver.world import KINDS, START, hour, runs_of, verdicts_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -36,6 +36,13 @@ def spans(histories):
 )
 def test_an_incident_lasts_until_a_run_vouches_for_all_that_was_wrong(history, expected):
     assert [span[1:] for span in spans({"orders": history})] == expected
+
+
+@pytest.mark.parametrize(("history", "end"), [("M.", None), ("M..", 2), ("M.M.", 3), ("F.", 1), ("r.", 1)])
+def test_a_backfill_makes_good_anything_but_a_missed_slot(history, end):
+    backfills = runs_of({"orders": " ."})
+    (incident,) = advance(verdicts_of({"orders": history}), {}, {}, hour(9), backfills)
+    assert incident.ended_at == (end and hour(end))
 
 
 @pytest.mark.parametrize(

@@ -15,14 +15,9 @@ _LEARNED = ("seasonal", "regression", "rules", "forest", "drift", "fed_by")
 
 _check, _method, _verdict = pl.col("check"), pl.col("method"), pl.col("verdict")
 ANOMALOUS = _verdict == "anomalous"
+MISSED = (_check == "schedule") & (_method != "stuck")
 _EMPTY = ((_check == "rows") & (pl.col("observed") == 0)).fill_null(False)
-_RANK = (
-    pl.when(_method == "drift")
-    .then(0)
-    .when((_check == "status") | ((_check == "schedule") & (_method != "stuck")) | _EMPTY)
-    .then(2)
-    .otherwise(1)
-)
+_RANK = pl.when(_method == "drift").then(0).when((_check == "status") | MISSED | _EMPTY).then(2).otherwise(1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,15 +26,21 @@ class Episode:
     clean_before: datetime | None  # the last healthy run ahead of it
 
 
-def runs_of(verdicts: pl.DataFrame) -> pl.DataFrame:
+def runs_of(verdicts: pl.DataFrame, backfills: pl.DataFrame | None) -> pl.DataFrame:
     """A row for each run or missed slot, in order, saying whether the pipeline is `healthy` after it.
 
     It is healthy after a run that succeeded with no anomaly, once every measure that was anomalous
-    has been vouched for. `learning` vouches only against a fixed rule or an empty load.
+    has been vouched for. `learning` vouches only against a fixed rule or an empty load. A backfill
+    fills no slot, so it does not make good a missed one.
     """
+    ordinary = pl.lit(True)
+    if backfills is not None:
+        keys = backfills.select("pipeline", at="started_at").to_struct()
+        ordinary = ~pl.struct("pipeline", "at").is_in(keys.implode())
     learned = ANOMALOUS & _method.is_in(_LEARNED) & ~_EMPTY
     flags = {
         "bad": ANOMALOUS,
+        "missed": MISSED,
         "unfinished": (_check == "status") & (_verdict == "learning"),
     }
     for measure in _MEASURES:
@@ -65,7 +66,7 @@ def runs_of(verdicts: pl.DataFrame) -> pl.DataFrame:
     def latch(on: pl.Expr, off: pl.Expr) -> pl.Expr:
         return pl.when(on).then(True).when(off | pl.col("first")).then(False).forward_fill()
 
-    doubts, lapses = [], []
+    doubts, lapses = [latch(pl.col("missed"), pl.col("good") & ordinary)], []
     for measure in _MEASURES:
         seen, good_so_far = pl.col(f"{measure}_seen"), pl.col("good").cum_sum()
         lapsed = good_so_far - pl.when(seen).then(good_so_far).forward_fill() >= UNMEASURED_AFTER
@@ -87,7 +88,7 @@ def runs_of(verdicts: pl.DataFrame) -> pl.DataFrame:
 
 
 def episodes_of(verdicts: pl.DataFrame, runs: pl.DataFrame) -> dict[str, list[Episode]]:
-    """Each pipeline's stretches from an anomaly to the next healthy run. `runs` is `runs_of(verdicts)`."""
+    """Each pipeline's stretches from an anomaly to the next healthy run. `runs` is from `runs_of`."""
     pipeline, at, healthy = pl.col("pipeline"), pl.col("at"), pl.col("healthy")
 
     def nearest_healthy(value: pl.Expr, *, ahead: bool) -> pl.Expr:

@@ -18,14 +18,19 @@ STALE_AFTER = timedelta(days=1)
 
 
 def advance(
-    verdicts: pl.DataFrame, known: Mapping[str, Incident], seen_until: Mapping[str, datetime], now: datetime
+    verdicts: pl.DataFrame,
+    known: Mapping[str, Incident],
+    seen_until: Mapping[str, datetime],
+    now: datetime,
+    backfills: pl.DataFrame | None = None,
 ) -> list[Incident]:
     """Each of the `known` open incidents as it now stands, and the new ones, each pipeline's in order.
 
     `verdicts` holds all of a pipeline's verdicts from its open incident or its first new anomaly on.
     `seen_until` has the newest verdict of earlier checks; a pipeline without one is at first contact.
+    `backfills` holds at least the runs with that mark that follow a missed slot.
     """
-    runs = runs_of(verdicts)
+    runs = runs_of(verdicts, backfills)
     episodes = episodes_of(verdicts, runs)
     heirs = {name: _heir(incident, episodes.get(name, [])) for name, incident in known.items()}
     orphans = [name for name, heir in heirs.items() if heir is None]
