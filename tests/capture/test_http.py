@@ -244,7 +244,10 @@ def test_a_relation_hurries_a_slow_watch(site):
         "min_interval": "1h",
         "relations": [relation],
     }
-    with watching(configure(crm={"urls": [f"{site.url}/companies/1"]}, people=people)) as log:
+    crm = {"urls": [f"{site.url}/companies/1"]}
+    with watching(configure(crm=crm)) as log:  # or the company's first sight would set the relation off too
+        log.changes(1)
+    with watching(configure(crm=crm, people=people)) as log:
         log.changes(3)
         site["/contacts/1"] = site["/contacts/2"] = site["/companies/1"] = answer("new")
         assert log.changes(5)[-1].resource == f"{site.url}/contacts/1"

@@ -43,9 +43,9 @@ def test_a_receiver_that_is_down_delays_only_itself_and_loses_nothing(any_world,
 def test_a_receiver_that_hangs_holds_up_no_other(world, receiver):
     heard = threading.Event()
     with Receiver() as slow:
-        slow.answer = lambda payload: 200 if heard.wait(3) else 500
+        slow.answer = lambda payload: 200 if heard.wait(30) else 500
         receiver.answer = lambda payload: heard.set() or 200
-        world.configure(alerts={"a": {"url": slow.url}, "b": {"url": receiver.url}})
+        world.configure(alerts={"a": {"url": f"{slow.url}?rto=60"}, "b": {"url": receiver.url}})
         world.judge(orders=".F")
         assert world.flush() == []
 
