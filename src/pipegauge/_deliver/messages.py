@@ -164,16 +164,10 @@ def _values(evidence: Evidence) -> str:
         None if value is None else say(max(value, 0))
         for value in (evidence.lower, evidence.upper, evidence.expected)
     )
-    band: str | None
+    band = expected and f"about {expected}"
     if lower and upper:
         band = f"{lower} to {upper}"
-    else:
-        band = (
-            f"at least {lower}"
-            if lower
-            else f"at most {upper}"
-            if upper
-            else expected and f"about {expected}"
-        )
+    elif lower or upper:
+        band = f"at least {lower}" if lower else f"at most {upper}"
     value = f"{'Duration' if in_seconds else 'Rows'}: {say(evidence.observed)}"
     return f"{value}, {'usually' if evidence.method in _IS_LOW else 'expected'} {band}" if band else value

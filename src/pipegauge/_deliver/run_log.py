@@ -28,6 +28,7 @@ ATTEMPTS = 3
 STATEMENT_MILLISECONDS = 300_000
 _TEXTS = ("config_id", "pipeline", "run_id", "anomaly_summary", "message")
 _CONFLICTS = ("1023", "serializ", "deadlock", "duplicate key")  # with another writer: try it all again
+_NEVER = sa.text("1 = 0")
 
 
 def log_table(name: str) -> sa.Table:
@@ -164,8 +165,7 @@ class RunLog:
     def _replace(self, rows: pl.DataFrame, keys: list[str]) -> None:
         table = self._table
         with self.engine.begin() as connection:
-            if self._postgres_family:
-                connection.exec_driver_sql(f"SET LOCAL statement_timeout TO {STATEMENT_MILLISECONDS}")
+            self._limit_time(connection)
             if self._is_redshift:  # with no key to stop them, two writers could both insert
                 connection.execute(
                     sa.text(f"LOCK {self.engine.dialect.identifier_preparer.format_table(table)}")
@@ -193,12 +193,15 @@ class RunLog:
     def _unreadable(self) -> str | None:
         with self.engine.connect() as connection:
             try:
-                if self._postgres_family:
-                    connection.exec_driver_sql(f"SET LOCAL statement_timeout TO {STATEMENT_MILLISECONDS}")
+                self._limit_time(connection)
                 connection.execute(self._table.select().where(_NEVER))
             except DBAPIError as error:
                 return driver_message(error, self._settings.url).partition(" LINE ")[0]
         return None
+
+    def _limit_time(self, connection: sa.Connection) -> None:
+        if self._postgres_family:
+            connection.exec_driver_sql(f"SET LOCAL statement_timeout TO {STATEMENT_MILLISECONDS}")
 
     def _check_may_create(self, connection: sa.Connection) -> None:
         if self._postgres_family:
@@ -215,6 +218,3 @@ class RunLog:
             f"Cannot use {name}: {cause.rstrip('.')}. It needs the run log's columns (if it is another "
             f"table, set `table` to a new name), and: GRANT SELECT, INSERT, DELETE ON {name} TO the user."
         )
-
-
-_NEVER = sa.text("1 = 0")

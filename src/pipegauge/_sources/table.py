@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import pairwise
 from typing import Annotated, Any, Literal
@@ -79,22 +80,16 @@ class TableSource(Source):
             )
             if sample is None:
                 return [0] * (len(edges) - 1)
-            as_text = connection.dialect.name == "sqlite"
-            bounds = self._bounds(edges, self._typed(sample) if as_text else sample, days_zone, zone)
-            if as_text:  # SQLite keeps times as text, which datetime() gives one spelling, in UTC
-                stamp, sent = func.datetime(stamp), [f"{bound:%Y-%m-%d %H:%M:%S}" for bound in bounds]
-            counted = self._counted(connection, stamp, sent if as_text else bounds)
+            if connection.dialect.name == "sqlite":  # its times are text, which datetime() spells one way
+                bounds = self._bounds(edges, _parsed(sample), days_zone, zone)
+                texts = [f"{bound:%Y-%m-%d %H:%M:%S}" for bound in bounds]
+                counted = self._counted(connection, func.datetime(stamp), texts)
+            else:
+                bounds = self._bounds(edges, sample, days_zone, zone)
+                counted = self._counted(connection, stamp, bounds)
         # A bare wall clock cannot tell apart the two hours that share its reading in autumn.
         mixed = {index + step for index, (a, b) in enumerate(pairwise(bounds)) if a >= b for step in (0, 1)}
         return [None if index in mixed else counted[index] for index in range(len(edges) - 1)]
-
-    def _typed(self, sample: object) -> object:
-        try:
-            if isinstance(sample, str) and _ISO_TEXT.match(sample):
-                return date.fromisoformat(sample) if len(sample) == 10 else datetime.fromisoformat(sample)
-        except ValueError:
-            pass
-        return sample
 
     def _bounds(
         self, edges: list[datetime], sample: object, days_zone: ZoneInfo, zone: ZoneInfo
@@ -143,6 +138,13 @@ class TableSource(Source):
     def _select(self, value: ColumnElement[Any], dialect: Dialect) -> Select[Any]:
         query = select(value).select_from(named_table(self.table, dialect))
         return query.where(users_sql(f"({self.where}\n)")) if self.where else query
+
+
+def _parsed(sample: object) -> object:
+    if isinstance(sample, str) and _ISO_TEXT.match(sample):
+        with suppress(ValueError):
+            return date.fromisoformat(sample) if len(sample) == 10 else datetime.fromisoformat(sample)
+    return sample
 
 
 def period_edges(since: datetime, until: datetime, per: str, zone: ZoneInfo) -> list[datetime]:

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, TypeVar
 
+from pipegauge._capture.ledger import digest
 from pipegauge._capture.settings import Step, Stored
-from pipegauge._capture.watches.databases.tables import Table, fingerprint
+from pipegauge._capture.watches.databases.tables import Table
 from pipegauge._capture.watches.databases.values import Row
 from pipegauge._model.errors import ConfigError
 
@@ -109,13 +110,13 @@ class Mirror:
             for row, copies in batch:
                 resource = _once(table, table.resource(row), seen)
                 gone.discard(resource)
-                if hashes is None or hashes.get(resource) != fingerprint(row):
+                if hashes is None or hashes.get(resource) != digest(row):
                     differing[resource] = row, copies
             self.load(differing)
             for resource, (row, copies) in differing.items():
                 self.put(table, row, copies, **facts)
                 if hashes is not None:
-                    hashes[resource] = fingerprint(row)
+                    hashes[resource] = digest(row)
             yield from self._news(cursor)
         for resources in batches(sorted(gone)):
             self.load(resources)

@@ -1,14 +1,13 @@
 """Tables as the configuration names them, and their rows as resources."""
 
-import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from hashlib import blake2b
 from typing import Annotated
 
 from pydantic import AfterValidator
 
+from pipegauge._capture.ledger import digest
 from pipegauge._capture.watches.databases.values import Row
 from pipegauge._model.errors import ConfigError
 from pipegauge._model.settings import suggestion
@@ -50,10 +49,6 @@ def spelled(names: Iterable[str], columns: Sequence[str], table: str) -> tuple[s
     return tuple(dict.fromkeys(found))
 
 
-def fingerprint(row: Row) -> str:
-    return blake2b(json.dumps(row, sort_keys=True).encode(), digest_size=12).hexdigest()
-
-
 def _escaped(part: object) -> str:
     return _RESERVED.sub(lambda found: f"%{ord(found[0]):02X}", str(part))
 
@@ -70,9 +65,9 @@ class Table:
     def resource(self, row: Row) -> str:
         """`sales.orders/42`, with a further part for each further column of the key."""
         if not self.key:
-            return self.prefix + fingerprint(row)
+            return self.prefix + digest(row)
         key = "/".join("%null" if row[column] is None else _escaped(row[column]) for column in self.key)
-        return self.prefix + (key if len(key) <= _LONGEST_KEY else fingerprint({"key": key}))
+        return self.prefix + (key if len(key) <= _LONGEST_KEY else digest({"key": key}))
 
 
 def keyed_table(
