@@ -11,6 +11,9 @@ from support.programs import eventually, free_port
 from support.watching import answer, configure, watching
 
 from pipegauge._capture.web.addresses import Namer
+from pipegauge._jobs.checking.check import check_store
+from pipegauge._jobs.incidents import list_incidents
+from pipegauge._model import clock
 from pipegauge._model.errors import ConfigError, SourceError
 
 
@@ -281,3 +284,46 @@ def test_text_and_binary_bodies(site):
         }
     assert (after["t"], after["b"]["bytes"]) == ("é\0", 3)
     assert after["j"] == ["NaN", "1e999", 0.1, "12345678901234567.89", "\ud800"]
+
+
+def listed_shop(site):
+    site["/list"], site["/1"], site["/2"] = answer({"ids": [1, 2]}), answer({"n": 1}), answer({"n": 2})
+    listing = {"url": f"{site.url}/list", "links": "$.ids[*]", "template": "/{}"}
+    return configure(shop={"listing": listing, "max_interval": "100ms"})
+
+
+def test_an_empty_listing_does_not_blind_the_watch(site):
+    with watching(listed_shop(site)) as log:
+        log.changes(2)
+        site["/list"] = answer({"ids": []})
+        site.wait("/list", 5)
+        site["/1"], site["/2"] = answer({"n": 10}), answer(status=410)
+        assert {change.kind for change in log.changes(4)[2:]} == {"updated", "deleted"}
+
+
+@pytest.mark.parametrize("outage", [answer(status=404), answer("<p>Back soon", content_type="text/html")])
+def test_a_site_that_is_down_changes_nothing_and_becomes_an_incident(site, monkeypatch, outage):
+    def incidents():
+        check_store(config, present=False)
+        return [one.pipeline for one in list_incidents(log.store, clock.now())]
+
+    monkeypatch.setattr("pipegauge._jobs.watching.log.OUTAGE_SECONDS", 0)
+    with watching(config := listed_shop(site)) as log:
+        log.changes(2)
+        working = dict(site.pages)
+        site["/list"] = outage
+        log.problem()
+        site["/1"] = site["/2"] = outage
+        site.wait("/1", 5)
+        assert incidents() == ["source:watch:shop"]
+        site.pages.update(working)
+        eventually(lambda: incidents() == [])
+    assert len(log.changes()) == 2
+
+
+def test_a_try_reaches_what_the_listing_yields(site):
+    watch = listed_shop(site).watches["shop"]
+    assert watch.diagnose("shop") == ["The listing yields 2 URLs on 1 page."]
+    site["/2"] = answer(status=404)
+    with pytest.raises(SourceError, match="/2: The server answered 404"):
+        watch.diagnose("shop")

@@ -39,6 +39,7 @@ SCHEDULES = {
     "on weekdays, 9 times from 09:01 to 17:01": [
         at for at in spaced(24 * 26, HOUR) if at.weekday() < 5 and 9 <= at.hour < 18
     ],
+    "hourly at :01": spaced(24 * 20, HOUR),
     "daily, 96 times": spaced(96 * 16, 15 * MINUTE),
     "daily at 00:00": spaced(50, start=START - 3 * HOUR - MINUTE / 2),
     "on the 1st of the month": [at for at in MONTHS if at.day == 1],

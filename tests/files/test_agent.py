@@ -2,6 +2,7 @@
 
 import io
 from datetime import UTC, datetime
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -95,7 +96,7 @@ def test_a_query_may_have_decoded_some_columns(read):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("x,0,1,20250601,0,75,", "'75' is not Agent's HHMMSS.*--column duration_seconds=run_duration"),
+        ("x,0,1,20250601,0,75,", "'75' is not Agent's HHMMSS.*--column duration_seconds='run_duration'"),
         ("x,0,1,20250631,0,1,", "column 'run_date': '20250631' is not a date"),
         ("x,0,1,20250601,246000,1,", "column 'run_time': '246000' is not a date and time"),
         ("x,0,7,20250601,0,1,", "'7' is not a known status"),
@@ -105,3 +106,39 @@ def test_a_query_may_have_decoded_some_columns(read):
 def test_a_bad_value(read, line, words):
     with pytest.raises(InputError, match=words):
         read(f"{CHOSEN_HEADER}\n{line}")
+
+
+@pytest.mark.parametrize("header", ["run_duration", "Duration"])
+@pytest.mark.parametrize("packed", [True, False])
+def test_durations_alone_can_show_that_they_are_packed(read, header, packed):
+    seconds = list(range(280, 330))
+    written = [value // 60 * 100 + value % 60 if packed else value for value in seconds]
+    lines = [f"Load,2025-01-01 00:{n:02},{value},Succeeded" for n, value in enumerate(written)]
+    found = read("\n".join([f"JobName,RunDateTime,{header},Status", *lines]))
+    assert found.runs["duration_seconds"].to_list() == seconds
+
+
+def test_steps_are_left_out_of_an_export_that_is_decoded_already(read):
+    saved = """JobName,step_id,step_name,RunDateTime,Duration,Status
+Load,1,Extract,2025-01-14 02:00:01,164,Succeeded
+Load,0,(Job outcome),2025-01-14 02:00:00,165,Succeeded
+(2 Zeilen betroffen)
+Abschlusszeit: 2025-01-14T12:00:03.1234567+01:00
+"""
+    assert read(saved).runs.select("pipeline", "duration_seconds").rows() == [("Load", 165)]
+
+
+def test_steps_that_cannot_be_told_from_runs_are_spoken_of(read):
+    saved = "name,run_status,run_date,run_time,run_duration\n" + "Load,1,20250601,300,5\n" * 2
+    assert "Add step_id" in read(saved).notes[0]
+
+
+def test_one_servers_job_does_not_hide_anothers(cli):
+    for server, status in ("SQL1", 0), ("SQL2", 1):
+        Path(f"{server}.csv").write_text(
+            f"server,name,run_status,run_date,run_time,run_duration\n{server},Backup,{status},20250601,300,5"
+        )
+    refused = cli("check", "SQL1.csv", "SQL2.csv")
+    assert refused.status == 2 and "--column pipeline=server" in refused.err
+    apart = cli("check", "SQL1.csv", "SQL2.csv", "--column", "pipeline=server", "--column", "task=name")
+    assert apart.status == 1 and "SQL1.Backup" in apart.out

@@ -122,3 +122,13 @@ def test_init_never_overwrites(cli):
     Path("pipegauge.toml").write_text("# mine")
     assert cli("init").status == 2
     assert Path("pipegauge.toml").read_text() == "# mine"
+
+
+def test_a_check_in_the_wrong_folder_is_no_all_clear(cli):
+    Path("home").mkdir()
+    Path("home/pipegauge.toml").touch()
+    Path("home/pipegauge.db").touch()
+    bare, named = cli("check"), cli("check", "--config", "home/pipegauge.toml")
+    assert bare.status == 2 and "nothing to check" in bare.err
+    assert named.status == 2 and "run from home" in named.err
+    assert not Path("pipegauge.db").exists()

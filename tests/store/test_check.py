@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from polars.testing import assert_frame_equal
+from support.receiver import Receiver
 from support.stores import anomalies_of, at, nightly, verdicts_of
 
 from pipegauge._jobs.checking import catch_up
@@ -114,8 +115,10 @@ def test_a_run_that_never_ends_is_given_up_in_the_end(site, judged):
     site.add(
         nightly("orders", 20), [Run("orders", at(20), status="running")], nightly("orders", range(21, 99))
     )
-    assert anomalies_of(site.check(at(25, 8))) == [("orders", at(20), "schedule")]
+    assert anomalies_of(site.check(at(21, 8))) == [("orders", at(20), "schedule")]
+    assert anomalies_of(site.check(at(22, 8))) == []
     assert anomalies_of(site.check(at(98, 8))) == []
+    assert site.count("failure_log") == 1
     judged.clear()
     site.check(at(98, 9))
     assert not judged
@@ -256,3 +259,17 @@ def test_what_reads_the_store_says_when_there_is_nothing_to_read(cli, site):
 def test_a_cluster_needs_postgresql(site):
     with pytest.raises(ConfigError, match="cannot share a SQLite store"):
         check_store(site.config, cluster="tcp://127.0.0.1:1")
+
+
+def test_a_long_job_is_not_missing_while_it_may_still_be_running(site):
+    site.add(nightly("rebuild", 30, duration_seconds=4 * 3600.0))
+    assert anomalies_of(site.check(at(30, 6))) == []
+    assert anomalies_of(site.check(at(30, 8.5))) == [("rebuild", at(30), "schedule")]
+
+
+def test_the_daily_summary_keeps_a_miss_of_more_than_a_day_ago(site):
+    with Receiver() as receiver:
+        site.configure(f'[alerts.team]\nurl = "{receiver.url}"\nsummary_at = "08:00"\nincidents = false\n')
+        site.add(nightly("weekly", range(0, 70, 7)))
+        site.check(at(72, 9))
+    assert receiver.titles == ["Daily summary: 1 of 1 pipeline had anomalies"]

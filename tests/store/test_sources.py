@@ -1,5 +1,6 @@
 """The frame around the sources, tried with one that does as it is told."""
 
+import os
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -10,10 +11,12 @@ from support.stores import anomalies_of, at, nightly, verdicts_of
 
 from pipegauge._jobs.checking import collect
 from pipegauge._jobs.checking.check import check_store
+from pipegauge._jobs.importing import import_runs
 from pipegauge._jobs.judging.history import stored_runs
 from pipegauge._model.errors import SourceError
 from pipegauge._model.runs import PipelineFacts, run_frame
 from pipegauge._sources.base import Reading, Source
+from pipegauge._sources.fitting import fitted_frame
 
 NIGHTLY = '[pipelines."*"]\nschedule = "0 2 * * *"\ngrace = "1h"\n'
 ANSWERS, CURSORS = {}, {}
@@ -117,3 +120,37 @@ def test_history_follows_a_rename(site, renamed, expected):
     assert check(site, at(3, 8), a=reading(renamed=renamed)).problems == []
     for view in ("run_history", "verdict_history where \"check\" = 'rows'"):
         assert dict(site.sql(f"select pipeline, count(*) from {view} group by 1")) == expected
+
+
+def test_runs_due_after_an_export_are_not_missing_and_an_old_export_is_the_fault(site):
+    site.configure(NIGHTLY + '[sources.export]\ntype = "file"\npath = "a.csv"\nexported_every = "1d"\n')
+
+    def export(when):
+        run_frame(nightly("orders", 10)).write_csv("a.csv")
+        os.utime("a.csv", (when.timestamp(),) * 2)
+
+    export(at(9, 8))
+    assert anomalies_of(site.check(at(10, 7))) == []
+    export(at(10, 8))
+    assert anomalies_of(site.check(at(10, 9))) == [("orders", at(10), "schedule")]
+    stale = check_store(site.config, as_of=at(12, 9))
+    assert "Has the export stopped?" in stale.problems[0]
+    assert anomalies_of(verdicts_of(stale)) == [("orders", at(10), "schedule")]
+
+
+def test_a_source_is_advised_in_keys_and_not_in_flags(cli, site):
+    site.configure('[sources.export]\ntype = "file"\npath = "a.csv"\n')
+    Path("a.csv").write_text("pipeline,started_at,status\norders,2025-03-03 02:00,odd\n")
+    (problem,) = check_store(site.config).problems
+    assert 'statuses.WORD = "succeeded"' in problem and "`skip_bad_rows`" in problem
+
+
+@pytest.mark.parametrize("way", ["file", "posted"])
+def test_a_password_in_a_runs_message_is_not_stored(cli, site, way):
+    runs = nightly("orders", 1, status="failed", message="No postgresql://crm:s3cret@db/crm PWD=s3cret;")
+    if way == "file":
+        run_frame(runs).write_csv("a.csv")
+        cli("import", "a.csv")
+    else:
+        import_runs(fitted_frame(runs), site.config)
+    assert site.sql("select message from runs") == [("No postgresql://crm:***@db/crm PWD=***;",)]

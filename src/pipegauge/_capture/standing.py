@@ -92,7 +92,7 @@ class Standing:
         self._last_report = now
         problems = [failure.message for failure in islice(self._failures.values(), _SHOWN)]
         if len(self._failures) > _SHOWN:
-            problems.append(f"{len(self._failures) - _SHOWN:,} more resources are failing.")
+            problems.append(f"Others that are failing: {len(self._failures) - _SHOWN:,}.")
         if failing:
             lag = max(lag, now - min(failure.since for failure in self._failures.values()))
         report: dict[str, Any] = {"resources": resources, "lag": lag, "checked": self.checked}

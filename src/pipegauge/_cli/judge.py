@@ -43,12 +43,14 @@ def check(
 
     Exits with 0 for all clear, 1 for anomalies, and 2 if any part of the job failed.
     """
-    from pipegauge._config.load import load_config
+    from pipegauge._config.load import load_config, require_set_up
 
     config = load_config(
         config_path, method=method, country=country, timezone=timezone, sensitivity=sensitivity
     )
     config = flags.over(config, files)
+    if not (files or config_path):
+        require_set_up()
     until = reading.moment(as_of, config.timezone)
 
     def job(progress: Report) -> "Outcome":

@@ -1,5 +1,6 @@
 """The arguments of every command that reads run history from files."""
 
+import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime, time
@@ -107,7 +108,7 @@ def moment(text: str | None, timezone: str) -> datetime | None:
             day, now = date.fromisoformat(text), clock.now()
             read = now if day == now.astimezone(zone).date() else datetime.combine(day, time.max)
         else:
-            read = datetime.fromisoformat(text)
+            read = datetime.fromisoformat(re.sub(r"(?<=[ T])(?=\d:)", "0", text))
     except ValueError:
         raise InputError(f"--as-of {text!r} is not a time like 2025-03-04 or 2025-03-04T09:00.") from None
     if not 1900 <= read.year <= 2200:

@@ -10,12 +10,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from pipegauge._config.schema import Config
+from pipegauge._config.schema import DEFAULT_STORE, Config
 from pipegauge._model.errors import ConfigError
 
 DEFAULT_PATH = Path("pipegauge.toml")
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 16
+_TOML_HINT = ' Text, durations and names with spaces go in quotes: grace = "30m", [pipelines."Load DW"].'
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
@@ -26,15 +27,36 @@ def load_config(path: str | os.PathLike[str] | None = None, **flags: Any) -> Con
     else:
         file = Path(path or DEFAULT_PATH)
         config = parse_config(_text_of(file), str(file))
+        _refuse_second_store(config, file)
     with explained(""):
         return config.overridden(**flags)
+
+
+def require_set_up() -> None:
+    """Or a scheduled check that starts in the wrong folder would say all clear for ever."""
+    if not (DEFAULT_PATH.exists() or Path(DEFAULT_STORE).exists()):
+        raise ConfigError(
+            f"There is nothing to check: {Path.cwd()} has no {DEFAULT_PATH} and no store. "
+            "Name a file of runs, give --config, or start with `pipegauge init`."
+        )
+
+
+def _refuse_second_store(config: Config, file: Path) -> None:
+    """A scheduler that starts in another folder would begin a new history, and alert and deliver again."""
+    scheme, _, rest = config.store.get_secret_value().partition(":///")
+    store = Path(rest.partition("?")[0])
+    if scheme.startswith("sqlite") and (file.parent / store).is_file() and not store.exists():
+        raise ConfigError(
+            f"Relative paths start from the working folder, which has no {store}. There is one beside "
+            f"{file}: run from {file.parent}, or make the paths in it absolute."
+        )
 
 
 def parse_config(text: str, origin: str = "The configuration") -> Config:
     try:
         tables = tomllib.loads(text)
     except ValueError as error:
-        hint = " Write a Windows path in 'single quotes'." if "\\" in text else ""
+        hint = " Write a Windows path in 'single quotes'." if "\\" in text else _TOML_HINT
         raise ConfigError(f"{origin} is not valid TOML: {error}.{hint}") from None
     except RecursionError:
         raise ConfigError(f"{origin} is nested more than {MAX_DEPTH} deep.") from None

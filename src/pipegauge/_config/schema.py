@@ -17,6 +17,8 @@ from pipegauge._sources import SOURCES
 from pipegauge._sources.base import Source
 from pipegauge._sources.file_options import FileOptions
 
+DEFAULT_STORE = "pipegauge.db"
+
 
 def _of_its_type(registry: Mapping[str, str], table: Any) -> Any:
     if not isinstance(table, dict):
@@ -29,7 +31,7 @@ def _of_its_type(registry: Mapping[str, str], table: Any) -> Any:
 
 
 class Config(Settings):
-    store: SecretStr = SecretStr("sqlite:///pipegauge.db")
+    store: SecretStr = SecretStr(f"sqlite:///{DEFAULT_STORE}")
     retention_days: int = Field(400, ge=1, le=36_500)
     timezone: TimeZone = "UTC"
     country: Country | None = None

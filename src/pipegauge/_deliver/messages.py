@@ -159,6 +159,8 @@ def _values(evidence: Evidence) -> str:
     in_seconds = evidence.check == "duration" or evidence.method == "stuck"
     if evidence.observed is None or not (in_seconds or evidence.check == "rows"):
         return ""
+    if "(expected " in evidence.reason[:MAX_REASON]:  # it has the value and the range already
+        return ""
     say = words.duration if in_seconds else words.count
     lower, upper, expected = (
         None if value is None else say(max(value, 0))

@@ -120,6 +120,7 @@ class RunLog:
         self._table = log_table(settings.table)
         self._exists = False
         self.engine = open_engine(settings.url, insertmanyvalues_page_size=BATCH_ROWS)
+        self._user = self.engine.url.username or "the user"
         self._postgres_family = self.engine.dialect.name in ("postgresql", "redshift")
         self._is_redshift = is_redshift(self.engine.url)
         if self._is_redshift:  # or some drivers send a statement a row, which Redshift crawls through
@@ -209,12 +210,12 @@ class RunLog:
             if not connection.scalar(sa.select(sa.func.has_schema_privilege(schema, "CREATE"))):
                 raise DeliveryError(
                     f"{self._settings.table} does not exist, and this user cannot create it. "
-                    f"Run: GRANT USAGE, CREATE ON SCHEMA {schema} TO the user."
+                    f"Run: GRANT USAGE, CREATE ON SCHEMA {schema} TO {self._user}."
                 )
 
     def _misfit(self, cause: str) -> str:
         name = self._settings.table
         return (
             f"Cannot use {name}: {cause.rstrip('.')}. It needs the run log's columns (if it is another "
-            f"table, set `table` to a new name), and: GRANT SELECT, INSERT, DELETE ON {name} TO the user."
+            f"table, set `table` to a new name), and: GRANT SELECT, INSERT, DELETE ON {name} TO {self._user}."
         )

@@ -24,7 +24,7 @@ def summary_day(at: time, timezone: str, now: datetime) -> date:
 
 
 def summary(judgement: Judgement, still_open: Sequence[Incident], until: str) -> Message:
-    """`judgement` covers the 24 hours up to `until`."""
+    """`judgement` covers the 24 hours up to `until`, and older anomalies that still stand."""
     verdicts = judgement.verdicts
     worst = verdicts.sort(gravity(), "at").unique("pipeline", keep="last")
     loaded = verdicts.filter(check="rows").group_by("pipeline").agg(loaded=pl.col("observed").sum())
@@ -43,8 +43,11 @@ def summary(judgement: Judgement, still_open: Sequence[Incident], until: str) ->
         blocks.append(f"{GROUPS[key]}:{gap[-1]}{gap.join(parts)}")
     troubled = sum(members.height for key, members in groups.items() if key in TROUBLE)
     counts = "; ".join(f"{GROUPS[key].lower()}: {members.height:,}" for key, members in groups.items())
+    title = f"Daily summary: {troubled:,} of {words.plural(table.height, 'pipeline')} had anomalies"
+    if unread := sum(one.check == "source" for one in still_open):
+        title += f", and {words.plural(unread, 'source')} cannot be read"
     return Message(
-        f"Daily summary: {troubled:,} of {words.plural(table.height, 'pipeline')} had anomalies",
+        title,
         "warning" if troubled or still_open else "info",
         f"The 24 hours to {until}. {counts.capitalize() or 'No pipeline has been judged'}.",
         tuple(blocks),

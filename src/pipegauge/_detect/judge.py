@@ -11,7 +11,7 @@ from pipegauge._detect.history import Method, history_of, series_starts
 from pipegauge._detect.limits import steer
 from pipegauge._detect.schedule.missing import missing_runs
 from pipegauge._detect.schedule.rhythm import RETIRED_AFTER
-from pipegauge._detect.schedule.stuck import IS_RUNNING, running_runs
+from pipegauge._detect.schedule.stuck import IS_RUNNING, running_runs, still_news
 from pipegauge._detect.settings import PipelineSettings
 from pipegauge._detect.status import statuses
 from pipegauge._model.runs import INSTANT, PipelineFacts, tidy
@@ -68,9 +68,8 @@ def _judge_alike(
     pipelines = _pipelines_of(history, since)
     is_new = pl.col("started_at") > pl.lit(pipelines["since"]).gather(pl.col("series"))
     is_awaited = IS_RUNNING & (pl.col("started_at") > as_of - timedelta(seconds=RETIRED_AFTER))
-    history = history.with_columns(
-        judged=is_new.fill_null(True) | is_awaited, busy=pl.col("duration_seconds")
-    )
+    is_new = is_new.fill_null(True)
+    history = history.with_columns(judged=is_new | is_awaited, busy=pl.col("duration_seconds"))
     judged = history.filter("judged")
 
     method: Method = resolve_name(METHODS[settings.method])
@@ -78,7 +77,8 @@ def _judge_alike(
     found = pl.concat([found, statuses(judged, found)])
     if judged.select(IS_RUNNING.any()).item():
         running = running_runs(history, settings, as_of)
-        found = pl.concat([found, running.filter(verdict="anomalous")])
+        stuck = running.filter(verdict="anomalous")
+        found = pl.concat([found, stuck.filter(still_news(history, stuck, is_new))])
         history = history.with_columns(history["busy"].clone().scatter(running["index"], running["upper"]))
     found = found.join(
         judged.select("index", "pipeline", "run_id", "local", "mark", at="started_at"), on="index"

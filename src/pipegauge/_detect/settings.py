@@ -34,7 +34,10 @@ def _check_country(code: str) -> str:
 
 def _read_deadline(value: object) -> time | timedelta:
     if isinstance(value, str) and ":" in value:
-        return time.fromisoformat(value.zfill(5))
+        try:
+            return time.fromisoformat(value.zfill(5))
+        except ValueError:
+            raise ValueError('write a time of day on the 24-hour clock, like "07:30".') from None
     return value if isinstance(value, time) else parse_duration(value)
 
 

@@ -1,10 +1,12 @@
 """Try the store, each source, each watch and each destination. Nothing is changed."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from pydantic import SecretStr
@@ -20,7 +22,7 @@ from pipegauge._deliver.settings import AlertSettings, ArchiveSettings, RunLogSe
 from pipegauge._jobs.checking.collect import described
 from pipegauge._jobs.checking.queueing import ALERTS, ARCHIVE, RUN_LOG, destinations
 from pipegauge._model import clock
-from pipegauge._model.errors import StoreError
+from pipegauge._model.errors import ConfigError, StoreError
 from pipegauge._model.incidents import SOURCE_PREFIX, when
 from pipegauge._model.settings import Settings, matches
 from pipegauge._model.words import plural
@@ -115,6 +117,8 @@ def _source(name: str, source: Source, config: Config, pipelines: set[str]) -> l
 
 
 def _watch(name: str, watch: Watch) -> list[str]:
+    if isinstance(watch.on_change, tuple) and not shutil.which(watch.on_change[0].get_secret_value()):
+        raise ConfigError(f"The program in `on_change` cannot be found or run from {Path.cwd()}.")
     return ["Nothing is wrong that trying it could show.", *watch.diagnose(name)]
 
 

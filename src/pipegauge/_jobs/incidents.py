@@ -86,6 +86,11 @@ def mark(store: Store, number: int, how: Literal["expected", "new_normal"], now:
             raise InputError(
                 f"Incident {number} is of a source, which has no baseline to teach. Mute it instead."
             )
+        if how == "new_normal" and incident.check == "schedule" and incident.evidence[0].method != "stuck":
+            raise InputError(
+                f"Incident {number} is of missing runs, which set no level. If the schedule has changed, "
+                "set `schedule`, `on_demand` or `ignore` for the pipeline."
+            )
         mark_runs(connection, incident.pipeline, incident.opened_at, incident.last_at, how)
         marked = replace(closed(incident, how, incident.closed_at or now), pending=False)
         stored.save_incidents(connection, [marked])

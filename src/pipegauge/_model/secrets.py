@@ -5,9 +5,12 @@ from urllib.parse import unquote
 
 from pydantic import SecretStr
 
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:(\S+)@")
-_KEYED_SECRET = re.compile(r"(?i)(?:password|pwd|secret|token|key|sig|signature)(?:=|%3D)([^\s;&'\"]+)")
-_MASK = "***"
+# What comes before a secret, the secret, and what comes after it. Polars can run these too.
+SPELLED_LIKE_SECRETS = (
+    r"(://[^/:@\s]*:)(\S+)(@)",
+    r"(?i)((?:password|pwd|secret|token|key|sig|signature)(?:=|%3D))([^\s;&'\"]+)()",
+)
+MASK = "***"
 
 
 def scrub(text: object, *secrets: SecretStr | None) -> str:
@@ -15,14 +18,10 @@ def scrub(text: object, *secrets: SecretStr | None) -> str:
     clean = str(text)
     wholes = [secret.get_secret_value() for secret in secrets if secret]
     parts = [
-        part for whole in wholes for rule in (_URL_PASSWORD, _KEYED_SECRET) for part in rule.findall(whole)
+        found[2] for whole in wholes for rule in SPELLED_LIKE_SECRETS for found in re.finditer(rule, whole)
     ]
     for value in sorted({*wholes, *parts, *map(unquote, parts)}, key=len, reverse=True):
-        clean = clean.replace(value, _MASK)
-    for rule in (_URL_PASSWORD, _KEYED_SECRET):
-        clean = rule.sub(_mask_group, clean)
+        clean = clean.replace(value, MASK)
+    for rule in SPELLED_LIKE_SECRETS:
+        clean = re.sub(rule, rf"\1{MASK}\3", clean)
     return clean
-
-
-def _mask_group(match: re.Match[str]) -> str:
-    return match.string[match.start() : match.start(1)] + _MASK + match.string[match.end(1) : match.end()]

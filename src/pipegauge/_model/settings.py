@@ -67,7 +67,12 @@ def check_timezone(name: str) -> str:
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        hint = suggestion(name, available_timezones()) or " Use a name like Europe/London."
+        # What is spelled most like CST, or like a Windows name, lies in another part of the world.
+        hint = suggestion(name, available_timezones()) if "/" in name else ""
+        hint = (
+            hint
+            or " Name a place, like America/Chicago or Europe/Berlin, and not an offset or a Windows zone."
+        )
         raise ValueError(f"unknown time zone {name!r}.{hint}") from None
     return name
 

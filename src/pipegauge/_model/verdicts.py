@@ -31,6 +31,8 @@ VERDICT_SCHEMA = pl.Schema(
     }
 )
 VERDICT_ORDER = ("pipeline", "at", "check")
+# A stuck run is given up once its pipeline starts another, this long after it should have ended.
+ABANDONED_AFTER_SECONDS = 86_400
 
 RECENT_RUNS = 14
 OUTLOOK_SCHEMA = pl.Schema(

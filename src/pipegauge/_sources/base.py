@@ -31,12 +31,17 @@ class Reading:
     facts: Mapping[str, PipelineFacts] = field(default_factory=dict)
     renamed: Mapping[str, str] = field(default_factory=dict)  # old name to new; the history moves along
     notes: tuple[str, ...] = ()  # worth telling the user, but no failure
+    taken_at: datetime | None = None  # of a snapshot: later runs may exist unseen
 
 
 class Source(Settings, ABC):
     """A `[sources.NAME]` table, and the reading of it."""
 
     type: str
+
+    @property
+    def is_snapshot(self) -> bool:
+        return False
 
     @abstractmethod
     def read(self, request: Request) -> Reading:

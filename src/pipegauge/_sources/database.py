@@ -12,6 +12,7 @@ from pipegauge._model.databases import database_errors, is_absent_file, is_redsh
 from pipegauge._model.errors import SourceError
 
 QUERY_SECONDS = 600
+GRANT_TO_READ = "The user needs SELECT on the table, and in PostgreSQL or Redshift USAGE on its schema."
 _TIME_LIMIT = f"SET LOCAL statement_timeout = {QUERY_SECONDS * 1000}"
 _GUARDS = {
     "sqlite": ("PRAGMA query_only = ON",),

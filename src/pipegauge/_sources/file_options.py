@@ -1,5 +1,6 @@
 """How to read files and frames: the `[files]` table, and the flags that mirror it."""
 
+import re
 from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator
@@ -59,3 +60,16 @@ class FileOptions(Settings):
     sheet: str | None = None
     skip_bad_rows: bool = False
     include_housekeeping: bool = False
+
+
+_PAIR_FLAG = re.compile(r"--(column|status) (\w+)='?((?<=')[^']*|\w+)'?")
+_FLAG = re.compile(
+    r"--(date-order|decimal|encoding|header|sheet|timezone|skip-bad-rows|include-housekeeping)\b"
+)
+
+
+def in_keys(advice: str) -> str:
+    """A reader's advice names flags. A configured source takes the keys that mirror them instead."""
+    tables = {"column": "columns", "status": "statuses"}
+    advice = _PAIR_FLAG.sub(lambda flag: f'{tables[flag[1]]}.{flag[2]} = "{flag[3]}"', advice)
+    return _FLAG.sub(lambda flag: f"`{flag[1].replace('-', '_')}`", advice)

@@ -18,6 +18,7 @@ from pipegauge._model.runs import (
     Run,
     run_frame,
 )
+from pipegauge._model.secrets import scrub
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -40,7 +41,8 @@ def fitted_name(name: str) -> str:
 
 
 def fitted_message(message: str) -> str:
-    return _UNSTORABLE.sub("\ufffd", message.strip()[:MAX_MESSAGE_LENGTH])
+    """It is masked before the last cut, which could leave half a password that no rule knows."""
+    return _UNSTORABLE.sub("\ufffd", scrub(message.strip()[: 2 * MAX_MESSAGE_LENGTH])[:MAX_MESSAGE_LENGTH])
 
 
 def fitted(run: Run) -> Run:

@@ -28,7 +28,14 @@ from pipegauge._model.errors import InputError
 from pipegauge._model.runs import PipelineFacts, Run
 from pipegauge._model.settings import Duration, TimeZone, parse_duration
 from pipegauge._sources.base import FIRST_CONTACT, Reading, Request, Source
-from pipegauge._sources.database import connected, identifiers, named_table, querying, users_sql
+from pipegauge._sources.database import (
+    GRANT_TO_READ,
+    connected,
+    identifiers,
+    named_table,
+    querying,
+    users_sql,
+)
 from pipegauge._sources.fitting import fitted_frame, fitted_name
 
 _PERIODS_A_QUERY = 256  # eight nested CASEs, where SQL Server allows ten
@@ -72,7 +79,7 @@ class TableSource(Source):
         )
 
     def _counts(self, edges: list[datetime], days_zone: ZoneInfo, zone: ZoneInfo) -> list[int | None]:
-        grant = "Check `table` and `column`, and grant the user SELECT on the table."
+        grant = f"Check `table` and `column`. {GRANT_TO_READ}"
         stamp: ColumnElement[Any] = column(identifiers(self.column)[-1])
         with connected(self.url) as connection, querying(connection, self.url, self.table, grant):
             sample = connection.scalar(

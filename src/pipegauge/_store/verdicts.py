@@ -8,7 +8,7 @@ import polars as pl
 from sqlalchemy import BigInteger, Connection, Select, and_, bindparam, delete, func, select, type_coerce
 
 from pipegauge._model.runs import INSTANT
-from pipegauge._model.verdicts import OUTLOOK_SCHEMA, VERDICT_ORDER, VERDICT_SCHEMA
+from pipegauge._model.verdicts import ABANDONED_AFTER_SECONDS, OUTLOOK_SCHEMA, VERDICT_ORDER, VERDICT_SCHEMA
 from pipegauge._store import schema
 from pipegauge._store.bulk import among, as_table, insert_frame, read_frame, seeking, storable
 from pipegauge._store.schema import IS_ANOMALOUS
@@ -36,9 +36,10 @@ def load_verdicts(
 
 
 def standing_anomalies(connection: Connection) -> pl.DataFrame:
-    """Those of each pipeline's last run, its last miss since, and stuck runs."""
+    """Those of each pipeline's last run, its last miss since, and stuck runs, unless it is at rest."""
+    is_live = _PIPELINES.c.state.not_in(["retired", "paused"])
     newest = select(func.max(_TABLE.c.at)).where(_TABLE.c.pipeline_id == _PIPELINES.c.id).scalar_subquery()
-    times = select(_PIPELINES.c.id, _PIPELINES.c.last_run_at, newest).where(_PIPELINES.c.state.is_not(None))
+    times = select(_PIPELINES.c.id, _PIPELINES.c.last_run_at, newest).where(is_live)
     found = read_frame(connection, times, {"id": pl.Int64(), "at": INSTANT, "newest": INSTANT})
     later = found.filter(pl.col("newest") > pl.col("at")).select("id", at="newest")
     keys = as_table(connection, pl.concat([found.select("id", "at"), later]))
@@ -46,12 +47,16 @@ def standing_anomalies(connection: Connection) -> pl.DataFrame:
         keys, (_TABLE.c.pipeline_id == keys.c.id) & (_TABLE.c.at == keys.c.at)
     )
     # A run is stuck now only if the latest judging said so, which then set how long it had been going.
-    waited = type_coerce(_PIPELINES.c.judged_at, BigInteger) - type_coerce(_TABLE.c.at, BigInteger)
+    start = type_coerce(_TABLE.c.at, BigInteger)
+    waited, overtaken = (
+        type_coerce(at, BigInteger) - start for at in _PIPELINES.c["judged_at", "last_run_at"]
+    )
     stuck = _query(connection, None).where(
         IS_ANOMALOUS,
         _TABLE.c.method == "stuck",
-        _PIPELINES.c.state.is_not(None),
+        is_live,
         waited <= (_TABLE.c.observed + 1) * 1e6,
+        overtaken <= (_TABLE.c.upper + ABANDONED_AFTER_SECONDS) * 1e6,
     )
     # Not IS_ANOMALOUS, whose index would tempt PostgreSQL to try each anomaly with each key.
     latest = latest.where(_TABLE.c.verdict.not_in(["normal", "learning"]))

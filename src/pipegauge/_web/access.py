@@ -104,7 +104,8 @@ class Access:
             query = request.scope["query_string"].decode("latin-1")
             page = path[1:] + (query and f"?{query}") if request.method == "GET" else ""
             return RedirectResponse(f"{root_of(request)}sign-in?{urlencode({'next': page})}", 303)
-        return refusal(401, "Send the token as `Authorization: Bearer`.", {"www-authenticate": "Bearer"})
+        detail = "The token is missing or wrong. Send it as `Authorization: Bearer`."
+        return refusal(401, detail, {"www-authenticate": "Bearer"})
 
     def _is_our_host(self, header: str) -> bool:
         """A stranger's name can be pointed at this machine (DNS rebinding). A bare address cannot."""

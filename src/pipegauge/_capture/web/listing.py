@@ -27,6 +27,10 @@ class Lister:
         self._listing, self._fetcher, self._full_fetch_every = listing, fetcher, full_fetch_every
         self._pages: dict[str, _Page] = {}
 
+    @property
+    def pages(self) -> int:
+        return len(self._pages)
+
     async def urls(self) -> list[str]:
         """All that is listed. Every page is asked, because one page's 304 says nothing of the next."""
         pages: dict[str, _Page] = {}
@@ -66,7 +70,7 @@ class Lister:
         listing, document = self._listing, parse_json(reply.body)
         links = [link for link in found(listing.links, document) if link is not None]
         if any(isinstance(link, dict | list) for link in links):
-            raise SourceError(f"`links` finds objects or lists. Point it at URLs or ids: {listing.links}")
+            raise SourceError(f"`links`, {listing.links}, finds objects or lists. Point it at URLs or ids.")
         if listing.template:
             template = listing.template.get_secret_value()
             links = [template.replace("{}", quote(str(link), safe="")) for link in links]
@@ -78,4 +82,8 @@ class Lister:
             return None
         if self._listing.next_parameter:
             return str(reply.url.update_query({self._listing.next_parameter: str(following)}))
+        if isinstance(following, int):
+            raise SourceError(
+                "`next` finds a number and no URL. Name its query parameter in `next_parameter`."
+            )
         return resolved(reply.url, str(following))

@@ -146,9 +146,13 @@ class PageChecker(Checker):
         seen, extra = self.read(resource, reply)
         return seen, extra, digest({one.key: one.content for one in seen})
 
-    async def try_out(self) -> None:
-        """Check the first few URLs, and raise what goes wrong."""
-        for resource in list(self._urls)[:_TRIED]:
+    async def try_out(self) -> list[str]:
+        """Check the first few URLs. Raise what goes wrong, and return what is worth knowing."""
+        await self._try_first(self._urls)
+        return []
+
+    async def _try_first(self, resources: Iterable[str]) -> None:
+        for resource in list(resources)[:_TRIED]:
             self.resume(resource, None)
             if error := (await self.check(resource)).error:
                 raise SourceError(f"{resource}: {said(error)}")

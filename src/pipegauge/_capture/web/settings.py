@@ -78,12 +78,11 @@ class WebWatch(Watch, ABC):
         # A host may ask for a pause of hours, and a listing may have thousands of pages.
         seconds = self.timeout.total_seconds() + TRY_SECONDS
 
-        async def tried() -> None:
+        async def tried() -> list[str]:
             async with Client() as client, asyncio.timeout(seconds):
-                await self.checker(client).try_out()
+                return await self.checker(client).try_out()
 
         try:
-            asyncio.run(tried())
+            return asyncio.run(tried())
         except TimeoutError:
             return [f"The try was stopped after {seconds:g} seconds. Is a host paused, or the listing long?"]
-        return []

@@ -14,6 +14,7 @@ from pipegauge._model.verdicts import VERDICT_SCHEMA
 from pipegauge._model.words import durations
 
 _NEVER = datetime(1900, 1, 1, tzinfo=UTC)
+_SLOW_RUN = 1.5  # times the usual duration
 _FACTS = pl.Schema(
     {
         "pipeline": pl.String(),
@@ -47,7 +48,7 @@ def missing_runs(
     """Verdicts, and each pipeline's `next_due_at`, `state` and `rhythm`.
 
     `history` also has `busy`, the seconds for which each run holds off the next. `pipelines` has
-    `since` and `last_run_at` for each series.
+    `since`, `last_run_at` and `recent_seconds` for each series.
     """
     pipelines = _with_facts(pipelines, settings, as_of, facts)
     history = history.select("series", "started_at", "local", "busy", "mark")
@@ -75,15 +76,28 @@ def missing_runs(
         .then(pl.lit("paused"))
         .otherwise(pl.col("state").fill_null("unwatched" if settings.on_demand else "learning"))
     )
-    outlook = pipelines.join(pl.concat(upcoming), on="pipeline", how="left", maintain_order="left").select(
-        next_due_at=pl.when(state == "scheduled").then(pl.col("due").fill_null(as_of)),
-        state=state,
-        rhythm="rhythm",
-    )
     due = pl.col("due")
     slots = pl.concat(missed).join(pipelines, on="pipeline")
     slots = slots.filter(due >= pl.col("resumed"), ~pl.col("paused") | (due < pl.col("last_run_at")))
-    return _verdicts(slots, settings.timezone), outlook
+    slots = slots.with_columns(is_awaited=pl.lit(False) if settings.grace else _may_be_under_way())
+    awaited = slots.filter("is_awaited").group_by("pipeline").agg(awaited=due.min())
+    outlook = (
+        pipelines.join(pl.concat(upcoming), on="pipeline", how="left", maintain_order="left")
+        .join(awaited, on="pipeline", how="left", maintain_order="left")
+        .select(
+            next_due_at=pl.when(state == "scheduled").then(pl.coalesce("awaited", due, pl.lit(as_of))),
+            state=state,
+            rhythm="rhythm",
+        )
+    )
+    return _verdicts(slots.filter(~pl.col("is_awaited")), settings.timezone), outlook
+
+
+def _may_be_under_way() -> pl.Expr:
+    """Many logs, Agent's history among them, get a run's row only when it has ended."""
+    due, usual = pl.col("due"), pl.col("recent_seconds").list.median().fill_null(0)
+    waited = (pl.col("until") - due).dt.total_seconds()
+    return (due > pl.col("last_run_at")) & (waited < _SLOW_RUN * usual)
 
 
 def _with_facts(

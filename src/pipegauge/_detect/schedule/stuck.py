@@ -9,6 +9,7 @@ from pipegauge._detect.limits import seconds_allowed
 from pipegauge._detect.seasonal.forecast import LEARNING
 from pipegauge._detect.seasonal.readings import read
 from pipegauge._detect.settings import PipelineSettings
+from pipegauge._model.verdicts import ABANDONED_AFTER_SECONDS
 from pipegauge._model.words import durations
 
 IS_RUNNING = pl.col("status") == "running"
@@ -40,3 +41,11 @@ def running_runs(history: pl.DataFrame, settings: PipelineSettings, as_of: datet
             usual,
         ),
     )
+
+
+def still_news(history: pl.DataFrame, stuck: pl.DataFrame, is_new: pl.Expr) -> pl.Series:
+    """Which findings to report. Logs are full of rows that a crashed job left open, and then went on."""
+    start = pl.col("started_at")
+    overtaken = (start.max().over("series") - start).dt.total_seconds()
+    runs = history.select(is_new=is_new, overtaken=overtaken)[stuck["index"]]
+    return runs["is_new"] | (runs["overtaken"] <= stuck["upper"] + ABANDONED_AFTER_SECONDS)

@@ -27,6 +27,8 @@ def rhythm_in_words(
         )
     names = [f"{name}s" for number, name in enumerate(WEEKDAYS) if days >> number & 1]
     week = _WEEKS.get(days & 0b1111111) or f"on {listed(names)}"
+    if slots == 24 and abs(last_time - first_time - 23 * 60) <= 5:
+        return f"hourly at {first[2:]}" + ("" if week == "daily" else f" {week}")
     if slots > 2:
         return f"{week}, {slots} times from {first} to {last}"
     return f"{week} at {first}" if slots == 1 else f"{week} at {first} and {last}"

@@ -12,6 +12,7 @@ from pipegauge._jobs.checking.collect import collect
 from pipegauge._jobs.judging import feeds
 from pipegauge._jobs.judging.history import judge_stored, require_reachable, split
 from pipegauge._jobs.outcome import Outcome, Progress, quietly
+from pipegauge._jobs.watching.log import watch_errors
 from pipegauge._model import clock
 from pipegauge._model.verdicts import Judgement
 from pipegauge._model.words import duration, plural
@@ -108,7 +109,7 @@ def _check(
         errors = {
             name: state.error for name, state in load_sources(connection).items() if name in config.sources
         }
-        recording.announce(connection, config, as_of, errors)
+        recording.announce(connection, config, as_of, errors | watch_errors(connection, config))
         note_check(connection, reached)
     progress("Delivering", 0, 1)
     outcome.problems.extend(deliver.flush(lease.store, config, as_of))
@@ -135,9 +136,7 @@ def _present(connection: Connection, outcome: Outcome, news: list[pl.DataFrame])
         return load_verdicts(connection, since=end - DAY + MICROSECOND, until=end + MICROSECOND)
 
     outlook = load_outlook(connection)
-    live = outlook.filter(~pl.col("state").is_in(["retired", "paused"]))
-    standing = standing_anomalies(connection).join(live, on="pipeline", how="semi")
-    parts = [day_up_to(outcome.as_of), standing, *news]
+    parts = [day_up_to(outcome.as_of), standing_anomalies(connection), *news]
     newest = outlook["last_run_at"].max()
     if not isinstance(newest, datetime):
         outcome.notes.append(

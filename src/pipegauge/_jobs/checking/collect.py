@@ -51,7 +51,8 @@ def collect(lease: Lease, config: Config, now: datetime, outcome: Outcome, progr
 
 def described(error: Exception, *secrets: SecretStr) -> str:
     known = isinstance(error, PipegaugeError | OSError)
-    return scrub(error if known else f"an unexpected {type(error).__name__}: {error}", *secrets)[:2000]
+    text = scrub(error if known else f"an unexpected {type(error).__name__}: {error}", *secrets)
+    return " ".join(text[:2000].splitlines())
 
 
 def _started(source: Source, request: Request) -> Future[Reading]:
@@ -80,7 +81,8 @@ def _save(lease: Lease, config: Config, name: str, reading: Reading, now: dateti
             recording.rename(connection, config, old, new, now)
         save_runs(connection, reading.runs, name, retention=timedelta(days=config.retention_days))
         save_facts(connection, reading.facts, name)
-        save_cursor(connection, name, reading.cursor, _digest(config.sources[name], config), now)
+        read_with = _digest(config.sources[name], config)
+        save_cursor(connection, name, reading.cursor, read_with, reading.taken_at or now)
 
 
 def _digest(source: Source, config: Config) -> str:

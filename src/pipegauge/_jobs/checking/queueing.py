@@ -19,7 +19,7 @@ from pipegauge._model.settings import matches
 from pipegauge._model.verdicts import Judgement
 from pipegauge._store import coverage, outbox
 from pipegauge._store.runs import load_runs
-from pipegauge._store.verdicts import load_outlook, load_verdicts
+from pipegauge._store.verdicts import load_outlook, load_verdicts, merged, standing_anomalies
 
 ARCHIVE, RUN_LOG, ALERTS = "archive", "run_log", "alerts."
 VERDICTS_AN_ENTRY = 50_000  # bounds one transaction of the run log, except for a single huge pipeline
@@ -97,7 +97,8 @@ def queue_summaries(
             continue  # it was set up today, ahead of its time
         outlook = load_outlook(connection)
         own = pl.col("pipeline").is_in([one for one in outlook["pipeline"] if matches(one, alert.pipelines)])
-        verdicts = load_verdicts(connection, since=now - timedelta(days=1)).filter(pl.col("at") <= now)
+        last_day = load_verdicts(connection, since=now - timedelta(days=1)).filter(pl.col("at") <= now)
+        verdicts = merged([last_day, standing_anomalies(connection)])
         message = summary(
             Judgement(verdicts.filter(own), outlook.filter(own)),
             [one for one in still_open if matches(one.pipeline, alert.pipelines)],

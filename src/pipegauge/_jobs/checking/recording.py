@@ -134,7 +134,8 @@ def _record_sources(
         of_source(SOURCE_PREFIX + name, known.pop(SOURCE_PREFIX + name, None), error, now)
         for name, error in errors.items()
     ]
-    gone = (one for name, one in known.items() if name.removeprefix(SOURCE_PREFIX) not in config.sources)
+    configured = {*config.sources, *(f"watch:{name}" for name in config.watches)}
+    gone = (one for name, one in known.items() if name.removeprefix(SOURCE_PREFIX) not in configured)
     stored.save_incidents(
         connection, [*filter(None, changed), *(closed(one, "ignored", now) for one in gone)]
     )

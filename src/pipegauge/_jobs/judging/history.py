@@ -74,11 +74,12 @@ def facts_of(agenda: pl.DataFrame, unseen: Mapping[str, datetime]) -> dict[str, 
 
 
 def unseen_after(connection: Connection, config: Config, *, all_sources: bool = False) -> dict[str, datetime]:
-    """When each failing source was last read. Its pipelines may have run since without our knowing."""
+    """When each failing source was last read, and each snapshot taken. There may be later runs."""
     return {
         name: state.read_at
         for name, state in load_sources(connection).items()
-        if name in config.sources and state.read_at and (state.error or all_sources)
+        if name in config.sources and state.read_at
+        if state.error or all_sources or config.sources[name].is_snapshot
     }
 
 

@@ -18,6 +18,7 @@ from pipegauge._store import capture
 from pipegauge._store.store import Store
 
 _log = logging.getLogger("pipegauge")
+OUTAGE_SECONDS = 600
 _FOLLOW_SECONDS = 0.2
 _SILENCE = timedelta(seconds=30)  # a running watch reports every few seconds
 
@@ -80,6 +81,18 @@ def stored_status(config: Config) -> list[WatchStatus]:
 def watch_status(store: Store, config: Config, now: datetime) -> list[WatchStatus]:
     with store.read() as connection:
         return [_status(connection, name, watch, now) for name, watch in config.watches.items()]
+
+
+def watch_errors(connection: Connection, config: Config) -> dict[str, str | None]:
+    """Why each watch has long been failing, or None if it works. Those in between are left out."""
+    errors: dict[str, str | None] = {}
+    for name, watch in config.watches.items():
+        status = _status(connection, name, watch, clock.now())
+        if status.state == "running":
+            errors[f"watch:{name}"] = None
+        elif status.state == "failing" and (status.lag_seconds or 0) >= OUTAGE_SECONDS:
+            errors[f"watch:{name}"] = status.problems[0]
+    return errors
 
 
 def _status(connection: Connection, name: str, watch: Watch, now: datetime) -> WatchStatus:

@@ -8,7 +8,7 @@ from pipegauge._sources.file_options import FileOptions
 from pipegauge._sources.files import agent
 from pipegauge._sources.files.cells import as_text, cleaned
 from pipegauge._sources.files.columns import is_log_viewer, listed, spelling
-from pipegauge._sources.files.remarks import Remark
+from pipegauge._sources.files.remarks import Remark, shown
 from pipegauge._sources.files.rows import Rows
 from pipegauge._sources.files.table import Layout, Table
 
@@ -17,37 +17,49 @@ _SIGNS = {
     "start_date": r"^\s*\d\d[,.\s]?\d{3}[,.\s]?\d{3}(\.0)?\s*$",
     "step_name": r"\(Job outcome\)",
 }
+_ENOUGH_VALUES = 30
 _JOB_IDS = "jobs are named by their ids. Join msdb.dbo.sysjobs in the export to get their names."
+_NO_STEP_IDS = "some rows seem to be steps, and were read as whole runs. Add step_id to the export."
 
 
 def is_export(table: Table, layout: Layout, options: FileOptions) -> bool:
-    """Other tables have a `run_duration` too, in seconds, so the values must also be Agent's."""
-    if is_log_viewer(table):
-        return True
+    return is_log_viewer(table) or _is_packed(table, layout, options) or _has_sign(table, layout, "step_name")
+
+
+def _has_sign(table: Table, layout: Layout, name: str) -> bool:
+    if name not in layout:
+        return False
+    chunk = next(table.chunks(layout), None)
+    return chunk is not None and as_text(chunk[name]).str.contains(_SIGNS[name]).any()
+
+
+def _is_packed(table: Table, layout: Layout, options: FileOptions) -> bool:
+    """Whether durations are HHMMSS. Other tables have a `run_duration` too, so the values must agree."""
     duration = layout.get("duration_seconds")
     if duration is None or "duration_seconds" in options.columns:
         return False
-    if spelling(table.header[duration]) != "runduration":
+    header = spelling(table.header[duration])
+    if header == "runduration" and any(_has_sign(table, layout, name) for name in _SIGNS):
+        return True
+    chunk = next(table.chunks(layout), None) if header in ("runduration", "duration") else None
+    return chunk is not None and _skips_from_59_to_100(chunk)
+
+
+def _skips_from_59_to_100(chunk: pl.DataFrame) -> bool:
+    """Seconds could stay clear of 60 to 99 by chance, but not if a job lands on both sides of the gap."""
+    values = as_text(chunk["duration_seconds"]).str.strip_chars().cast(pl.Int64, strict=False)
+    runs = pl.DataFrame({"job": as_text(chunk["pipeline"]), "value": values}).filter(pl.col("value") >= 0)
+    if (runs["value"] % 100 >= 60).any() or runs["value"].n_unique() < _ENOUGH_VALUES:
         return False
-    chunk = next(table.chunks(layout), pl.DataFrame())
-    return any(
-        as_text(chunk[name]).str.contains(sign).any() for name, sign in _SIGNS.items() if name in chunk
-    )
+    step = pl.col("value").diff().over("job")
+    crosses = step.is_between(41, 45) & (pl.col("value") % 100 < 5)
+    return bool(runs.unique().sort("value").select(crosses.any()).item())
 
 
-def decode(rows: Rows) -> None:
+def decode(rows: Rows, options: FileOptions) -> None:
     """Rewrite Agent's integers as the usual text. What the export's query has decoded already stays."""
-    duration = _integers(rows, "duration_seconds")
-    misshapen = (duration >= 0) & ((duration % 100 >= 60) | (duration // 100 % 100 >= 60))
-    problem = (
-        "is not Agent's HHMMSS. If the column is in seconds, give --column duration_seconds=run_duration"
-    )
-    rows.refuse("duration_seconds", misshapen, problem)
-    rows.remark(duration < 0, "Read the negative duration in {rows} as unknown.")
-    seconds = duration.clip(-1, 10**12).to_frame().select(agent.seconds(pl.first())).to_series()
-    rows["duration_seconds"] = seconds.cast(pl.String).zip_with(
-        duration.is_not_null(), rows.text("duration_seconds")
-    )
+    if _is_packed(rows.table, rows.layout, options):
+        _decode_durations(rows)
     if "status" in rows:
         status = _integers(rows, "status").replace_strict(
             agent.STATUSES, default=None, return_dtype=pl.String
@@ -59,12 +71,41 @@ def decode(rows: Rows) -> None:
                 rows[name] = _integers(rows, name).cast(pl.String).str.zfill(width).fill_null(rows.text(name))
 
 
+def _decode_durations(rows: Rows) -> None:
+    duration, header = _integers(rows, "duration_seconds"), rows.header("duration_seconds")
+    in_seconds = f"If the column is in seconds, give --column duration_seconds={shown(header)}"
+    if spelling(header) != "runduration":
+        text = f"durations were read as SQL Server Agent's HHMMSS. {in_seconds}."
+        rows.remarks.append(Remark(text, rows.table.origin))
+    misshapen = (duration >= 0) & ((duration % 100 >= 60) | (duration // 100 % 100 >= 60))
+    rows.refuse("duration_seconds", misshapen, f"is not Agent's HHMMSS. {in_seconds}")
+    rows.remark(duration < 0, "Read the negative duration in {rows} as unknown.")
+    seconds = duration.clip(-1, 10**12).to_frame().select(agent.seconds(pl.first())).to_series()
+    rows["duration_seconds"] = seconds.cast(pl.String).zip_with(
+        duration.is_not_null(), rows.text("duration_seconds")
+    )
+
+
+def only_server(rows: Rows) -> str | None:
+    """The server of all its jobs, if their names do not say it."""
+    servers = _servers(rows)
+    return servers[0] if len(servers) == 1 else None
+
+
+def _servers(rows: Rows) -> pl.Series:
+    if "server" not in rows:
+        return pl.Series(dtype=pl.String)
+    in_use = rows.text("server").filter(rows.text("started_at").str.contains(r"\d"))  # not a repeated header
+    return cleaned(in_use.str.strip_chars().str.head(128)).drop_nulls().str.to_uppercase().unique()
+
+
 def jobs(rows: Rows, runs: pl.DataFrame, options: FileOptions) -> pl.DataFrame:
     """Leave out the steps and the housekeeping, and give each failure the message of its step."""
     origin, names = rows.table.origin, runs["pipeline"]
     if not options.include_housekeeping:
-        chores = [name for name in names.drop_nulls().unique().sort() if matches(name, agent.HOUSEKEEPING)]
-        rows.leave_out(names.is_in(chores))
+        own = rows.text("task") if "task" in rows else names
+        chores = [name for name in own.drop_nulls().unique().sort() if matches(name, agent.HOUSEKEEPING)]
+        rows.leave_out(own.is_in(chores))
         if chores:
             text = (
                 f"SQL Server's own jobs were left out: {listed(chores)}. --include-housekeeping keeps them."
@@ -72,10 +113,9 @@ def jobs(rows: Rows, runs: pl.DataFrame, options: FileOptions) -> pl.DataFrame:
             rows.remarks.append(Remark(text, origin))
     if spelling(rows.header("pipeline")) == "jobid":
         rows.remarks.append(Remark(_JOB_IDS, origin))
-    if "server" in rows:
-        servers = rows.text("server").str.strip_chars().str.head(128)
-        if cleaned(servers.filter(runs["started_at"].is_not_null())).drop_nulls().n_unique() > 1:
-            runs = runs.with_columns(pipeline=(servers.str.to_uppercase() + "/" + names).fill_null(names))
+    if len(_servers(rows)) > 1:
+        servers = rows.text("server").str.strip_chars().str.head(128).str.to_uppercase()
+        runs = runs.with_columns(pipeline=(servers + "/" + names).fill_null(names))
     if "step_id" in rows:
         is_step = (_integers(rows, "step_id") > 0).fill_null(False)
     elif "step_name" in rows:
@@ -83,6 +123,8 @@ def jobs(rows: Rows, runs: pl.DataFrame, options: FileOptions) -> pl.DataFrame:
             "started_at"
         ].is_not_null()
     else:
+        if runs.drop_nulls("started_at").select("pipeline", "started_at").is_duplicated().any():
+            rows.remarks.append(Remark(_NO_STEP_IDS, origin))
         return runs
     if is_step.any() and runs["started_at"].filter(~is_step).count() == 0:
         raise InputError(

@@ -13,6 +13,7 @@ from pipegauge._model.runs import (
     MAX_ROWS,
     RUN_SCHEMA,
 )
+from pipegauge._model.secrets import MASK, SPELLED_LIKE_SECRETS
 from pipegauge._sources.file_options import FileOptions
 from pipegauge._sources.files import agent_export
 from pipegauge._sources.files.amounts import TWO_PARTS, parse_durations, parse_numbers
@@ -30,6 +31,7 @@ from pipegauge._sources.files.table import Layout, Table
 class Batch:
     runs: pl.DataFrame  # RUN_SCHEMA, in the order of the input
     remarks: tuple[Remark, ...] = ()
+    server: str | None = None  # of an Agent export
 
 
 def batches_of(
@@ -39,10 +41,10 @@ def batches_of(
     table.remarks.extend(unused_columns(table, layout))
     if agent_export.is_export(table, layout, options):
         rows = Rows(table, layout, pl.concat(table.chunks(layout), how="diagonal"))
-        agent_export.decode(rows)
+        agent_export.decode(rows, options)
         runs = agent_export.jobs(rows, _runs(rows, conventions, timezone), options)
         runs = agent_export.with_ids(rows.kept(runs, options), timezone)
-        yield Batch(runs, (*table.remarks, *rows.remarks))
+        yield Batch(runs, (*table.remarks, *rows.remarks), agent_export.only_server(rows))
         return
     if "task" not in layout and (step := layout.get("step_name", layout.get("step_id"))) is not None:
         flag = f"--column task={shown(table.header[step])}"
@@ -75,9 +77,7 @@ def _runs(rows: Rows, conventions: Conventions, timezone: str) -> pl.DataFrame:
     if "mark" in rows:
         columns["mark"] = cleaned(rows.text("mark")).cast(RUN_SCHEMA["mark"], strict=False)
     if "message" in rows:
-        columns["message"] = _present(
-            rows.text("message").str.head(MAX_MESSAGE_LENGTH).str.replace_all("\0", "")
-        )
+        columns["message"] = _messages(rows.text("message"))
     defaults = {"status": "succeeded"}
     return pl.DataFrame(columns).select(
         pl.col(name) if name in columns else pl.lit(defaults.get(name), kind).alias(name)
@@ -89,6 +89,12 @@ def _present(text: pl.Series) -> pl.Series:
     text = text.str.strip_chars()
     absent = (text == "") | (text == "NULL")
     return text.set(absent, None) if absent.any() else text
+
+
+def _messages(text: pl.Series) -> pl.Series:
+    for rule in SPELLED_LIKE_SECRETS:
+        text = text.str.replace_all(rule, f"${{1}}{MASK}${{3}}")
+    return _present(text.str.head(MAX_MESSAGE_LENGTH).str.replace_all("\0", ""))
 
 
 def _label(rows: Rows, name: str) -> pl.Series:

@@ -16,7 +16,7 @@ from pipegauge._sources.files.convert import Batch, batches_of
 from pipegauge._sources.files.delimited import delimited_table
 from pipegauge._sources.files.paths import expand, first_bytes, origin_of, plain_file
 from pipegauge._sources.files.records import json_table, starts_as_json
-from pipegauge._sources.files.remarks import Remark, notes_of
+from pipegauge._sources.files.remarks import Remark, notes_of, shown
 from pipegauge._sources.files.table import Table, frame_table
 from pipegauge._sources.files.text import Text
 
@@ -50,6 +50,7 @@ class ParquetPart:
 
 
 def read_parts(paths: Sequence[str], options: FileOptions, timezone: str) -> Iterator[Batch | ParquetPart]:
+    servers: dict[str, str] = {}
     for name in expand(paths):
         with plain_file(name) as path:
             table = _table(path, origin_of(name), options)
@@ -59,7 +60,21 @@ def read_parts(paths: Sequence[str], options: FileOptions, timezone: str) -> Ite
                 for offset in parquet.chunk_offsets(path, name):
                     yield ParquetPart(path.absolute(), name, offset, options, timezone)
             else:
-                yield from batches_of(table, layout, table.chunks(layout), options, timezone)
+                for batch in batches_of(table, layout, table.chunks(layout), options, timezone):
+                    _refuse_mixed_servers(batch, table.header[layout["pipeline"]], servers)
+                    yield batch
+
+
+def _refuse_mixed_servers(batch: Batch, header: str, servers: dict[str, str]) -> None:
+    """One server's good backup would hide the other's failed one. `servers` has those of the jobs so far."""
+    if batch.server is None:
+        return
+    for job in batch.runs["pipeline"].unique().sort():
+        if (other := servers.setdefault(job, batch.server)) != batch.server:
+            raise InputError(
+                f"The files have a job {shown(job)} on both {shown(other)} and {shown(batch.server)}. "
+                f"To keep them apart, give --column pipeline=server and --column task={shown(header)}."
+            )
 
 
 def read_batches(paths: Sequence[str], options: FileOptions, timezone: str) -> Iterator[Batch]:

@@ -15,7 +15,8 @@ FLAW = "flaw"  # a chunk's optional column that says why a line could not be spl
 # What tools print around the rows: rules, comments, and the last words of SSMS, sqlcmd and psql.
 FURNITURE = (
     r"(?i)^(?:[-=+` ]*$|#|-- |\(?[\d,.]+ (?:rows?|row\(s\)|records?)\b|completion time:|warning: null value"
-    r"|(?:grand |sub)?totals?\b|(?:generated|exported|printed) |end of report)"
+    r"|(?:grand |sub)?totals?\b|(?:generated|exported|printed) |end of report"
+    r"|\([\d,.]+ [\w() ]+\)\s*$|[\w' ]+: \d{4}-\d\d-\d\dT[\d:]+\.\d{7}\S*\s*$)"  # SSMS in other languages
 )
 
 

@@ -1,6 +1,7 @@
 """Any ETL log that SQLAlchemy can reach: a table, a query, or one of the ready-made queries."""
 
 import re
+from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from typing import Annotated, Any, Literal, Self
 
@@ -8,11 +9,12 @@ import polars as pl
 from pydantic import SecretStr, model_validator
 from sqlalchemy import Connection, DateTime, Executable, bindparam, column, literal_column, or_, select
 
+from pipegauge._model.errors import InputError
 from pipegauge._model.runs import RUN_SCHEMA, Status
 from pipegauge._model.settings import Duration, TimeZone
 from pipegauge._sources.base import FIRST_CONTACT, Reading, Request, Source
-from pipegauge._sources.database import connected, named_table, querying, users_sql
-from pipegauge._sources.file_options import DateOrder, FileOptions
+from pipegauge._sources.database import GRANT_TO_READ, connected, named_table, querying, users_sql
+from pipegauge._sources.file_options import DateOrder, DecimalMark, FileOptions, in_keys
 from pipegauge._sources.files import runs_from_frame
 from pipegauge._sources.files.columns import layout_of
 from pipegauge._sources.files.table import frame_table
@@ -32,6 +34,7 @@ class SqlSource(Source):
     columns: Annotated[dict[str, str], FileOptions.model_fields["columns"]] = {}
     statuses: dict[str, Status | Literal["skipped"]] = {}
     date_order: DateOrder | None = None
+    decimal: DecimalMark | None = None
     skip_bad_rows: bool = False
     timezone: TimeZone | None = None
     overlap: Duration = timedelta(days=2)
@@ -44,11 +47,18 @@ class SqlSource(Source):
         return self
 
     def read(self, request: Request) -> Reading:
+        try:
+            reading = self._read(request)
+        except InputError as error:
+            raise InputError(in_keys(str(error))) from None
+        return replace(reading, notes=tuple(map(in_keys, reading.notes)))
+
+    def _read(self, request: Request) -> Reading:
         since = (
             datetime.fromisoformat(request.cursor["since"]) if request.cursor else request.now - FIRST_CONTACT
         )
         what = f"the table {self.table}" if self.table else "the query's result"
-        grant = PRESETS[self.preset].grant if self.preset else "Check the names, and grant the user SELECT."
+        grant = PRESETS[self.preset].grant if self.preset else f"Check the names. {GRANT_TO_READ}"
         with connected(self.url) as connection, querying(connection, self.url, what, grant):
             midnight = datetime.combine(since - _ANY_OFFSET, time())  # or a date column would lose its day
             frame = frame_of(connection.execute(self._statement(connection, midnight, what)))
@@ -72,7 +82,7 @@ class SqlSource(Source):
 
     @property
     def _options(self) -> FileOptions:
-        shared = self.model_dump(include={"columns", "statuses", "date_order", "skip_bad_rows"})
+        shared = self.model_dump(include={"columns", "statuses", "date_order", "decimal", "skip_bad_rows"})
         return FileOptions(**shared)
 
     def _next_since(self, runs: pl.DataFrame, since: datetime, now: datetime) -> datetime:
