@@ -9,9 +9,11 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 demo: $(VENV)/.product
 	@$(BIN)/pipegauge demo
 
+# Many tests start the program, so it is compiled once. Many wait for a server, so workers outnumber cores.
 test: $(VENV)/.development
 	@sh scripts/install-servers.sh
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	@$(BIN)/python -m compileall -q src
+	$(BIN)/pytest -q -n 3 --dist loadfile
 
 test-live: $(VENV)/.development
 	@sh scripts/install-live.sh $(BIN)/uv

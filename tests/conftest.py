@@ -1,3 +1,4 @@
+import gc
 import sys
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ from support.postgres import Postgres
 
 from pipegauge._cli import main
 
+gc.set_threshold(50_000)  # as the program does
 settings.register_profile(
     "quick",
     derandomize=True,
