@@ -44,7 +44,13 @@ def check(
     Without `runs`, read the configured sources into the store, judge all that is new, and deliver.
     """
     settings = _configured(
-        config, columns, method=method, timezone=timezone, country=country, sensitivity=sensitivity
+        config,
+        columns,
+        uses_store=runs is None,
+        method=method,
+        timezone=timezone,
+        country=country,
+        sensitivity=sensitivity,
     )
     if as_of is not None:
         if not isinstance(as_of, datetime):
@@ -71,7 +77,13 @@ def backtest(
 ) -> pl.DataFrame:
     """Return the verdicts on every run, each judged from earlier runs alone. Without `runs`, the store's."""
     settings = _configured(
-        config, columns, method=method, timezone=timezone, country=country, sensitivity=sensitivity
+        config,
+        columns,
+        uses_store=runs is None,
+        method=method,
+        timezone=timezone,
+        country=country,
+        sensitivity=sensitivity,
     )
     if runs is None:
         from pipegauge._jobs.judging.history import backtest_store
@@ -92,7 +104,7 @@ def import_runs(
     """Add runs to the store, and return how many of them were new or changed."""
     from pipegauge._jobs import importing
 
-    settings = _configured(config, columns, timezone=timezone)
+    settings = _configured(config, columns, uses_store=True, timezone=timezone)
     if paths := _paths(runs):
         imported = importing.import_files(paths, settings, settings.files)
     else:
@@ -111,8 +123,12 @@ def changes(
     return iter_changes(load_config(config), after=after, watch=watch, follow=follow)
 
 
-def _configured(path: Path | None, columns: Mapping[str, str] | None, **flags: object) -> Config:
-    return with_file_options(load_config(path, **flags), {"columns": dict(columns or {})})
+def _configured(
+    path: Path | None, columns: Mapping[str, str] | None, *, uses_store: bool, **flags: object
+) -> Config:
+    return with_file_options(
+        load_config(path, uses_store=uses_store, **flags), {"columns": dict(columns or {})}
+    )
 
 
 def _paths(runs: object) -> list[str]:

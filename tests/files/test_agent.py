@@ -142,3 +142,9 @@ def test_one_servers_job_does_not_hide_anothers(cli):
     assert refused.status == 2 and "--column pipeline=server" in refused.err
     apart = cli("check", "SQL1.csv", "SQL2.csv", "--column", "pipeline=server", "--column", "task=name")
     assert apart.status == 1 and "SQL1.Backup" in apart.out
+
+
+def test_too_few_durations_to_tell_are_spoken_of(read):
+    found = read("JobName,RunDateTime,run_duration\nLoad,2025-01-01 02:00,501")
+    assert found.runs["duration_seconds"].to_list() == [501]
+    assert "read as seconds" in found.notes[0]

@@ -124,11 +124,12 @@ def test_init_never_overwrites(cli):
     assert Path("pipegauge.toml").read_text() == "# mine"
 
 
-def test_a_check_in_the_wrong_folder_is_no_all_clear(cli):
+def test_a_check_in_the_wrong_folder_is_no_all_clear(cli, runs_csv):
     Path("home").mkdir()
     Path("home/pipegauge.toml").touch()
     Path("home/pipegauge.db").touch()
     bare, named = cli("check"), cli("check", "--config", "home/pipegauge.toml")
     assert bare.status == 2 and "nothing to check" in bare.err
     assert named.status == 2 and "run from home" in named.err
+    assert cli("check", runs_csv, "--config", "home/pipegauge.toml").status != 2
     assert not Path("pipegauge.db").exists()

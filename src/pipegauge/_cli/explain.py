@@ -34,7 +34,9 @@ def explain(
     from pipegauge._render.explanation import show_explanation
     from pipegauge._render.terminal import Terminal
 
-    config = load_config(config_path, country=country, timezone=timezone, sensitivity=sensitivity)
+    config = load_config(
+        config_path, uses_store=not files, country=country, timezone=timezone, sensitivity=sensitivity
+    )
     config = flags.over(config, files)
     until = reading.moment(as_of, config.timezone)
     learned = (

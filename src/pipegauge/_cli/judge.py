@@ -46,7 +46,12 @@ def check(
     from pipegauge._config.load import load_config, require_set_up
 
     config = load_config(
-        config_path, method=method, country=country, timezone=timezone, sensitivity=sensitivity
+        config_path,
+        uses_store=not files,
+        method=method,
+        country=country,
+        timezone=timezone,
+        sensitivity=sensitivity,
     )
     config = flags.over(config, files)
     if not (files or config_path):
@@ -90,7 +95,12 @@ def backtest(
     from pipegauge._config.load import load_config
 
     config = load_config(
-        config_path, method=method, country=country, timezone=timezone, sensitivity=sensitivity
+        config_path,
+        uses_store=not files,
+        method=method,
+        country=country,
+        timezone=timezone,
+        sensitivity=sensitivity,
     )
     config = flags.over(config, files)
 

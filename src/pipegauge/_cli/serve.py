@@ -59,7 +59,12 @@ def report(
     if not files and (as_of or method or country or sensitivity):
         raise InputError("--as-of, --method, --country and --sensitivity need a FILE: the store is judged.")
     config = load_config(
-        config_path, method=method, country=country, timezone=timezone, sensitivity=sensitivity
+        config_path,
+        uses_store=not files,
+        method=method,
+        country=country,
+        timezone=timezone,
+        sensitivity=sensitivity,
     )
     config = flags.over(config, files)
     if files:

@@ -20,14 +20,17 @@ _TOML_HINT = ' Text, durations and names with spaces go in quotes: grace = "30m"
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
-def load_config(path: str | os.PathLike[str] | None = None, **flags: Any) -> Config:
+def load_config(
+    path: str | os.PathLike[str] | None = None, *, uses_store: bool = True, **flags: Any
+) -> Config:
     """Read `path`, or `pipegauge.toml` if there is one, and lay the flags over it."""
     if path is None and not DEFAULT_PATH.exists():
         config = Config()
     else:
         file = Path(path or DEFAULT_PATH)
         config = parse_config(_text_of(file), str(file))
-        _refuse_second_store(config, file)
+        if uses_store:
+            _refuse_second_store(config, file)
     with explained(""):
         return config.overridden(**flags)
 

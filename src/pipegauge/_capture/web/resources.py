@@ -88,7 +88,8 @@ class ResourceChecker(PageChecker):
             return checked
         unlisted = resource in self._unlisted
         checked = await super()._check(resource)
-        self._absent_in_a_row *= checked.error is not None
+        if not checked.error:
+            self._absent_in_a_row = 0
         if resource in self._newcomers and not checked.error:
             self._newcomers.remove(resource)
             checked.initial = False

@@ -26,6 +26,22 @@ def is_export(table: Table, layout: Layout, options: FileOptions) -> bool:
     return is_log_viewer(table) or _is_packed(table, layout, options) or _has_sign(table, layout, "step_name")
 
 
+def doubts(rows: Rows, options: FileOptions) -> list[Remark]:
+    """Speak up where Agent's column was read as seconds, though its few values would fit HHMMSS too."""
+    if "duration_seconds" not in rows or "duration_seconds" in options.columns:
+        return []
+    if spelling(header := rows.header("duration_seconds")) != "runduration":
+        return []
+    values = _integers(rows, "duration_seconds")
+    if (values % 100 >= 60).any() or not (values >= 100).any():
+        return []
+    text = (
+        f"{shown(header)} was read as seconds. If it is SQL Server Agent's HHMMSS, export run_status as its "
+        f"number. If not, --column duration_seconds={shown(header)} says so."
+    )
+    return [Remark(text, rows.table.origin)]
+
+
 def _has_sign(table: Table, layout: Layout, name: str) -> bool:
     if name not in layout:
         return False

@@ -53,7 +53,7 @@ def batches_of(
     for chunk in chunks:
         rows = Rows(table, layout, chunk)
         runs = rows.kept(_runs(rows, conventions, timezone), options)
-        yield Batch(runs, (*table.remarks, *rows.remarks))
+        yield Batch(runs, (*table.remarks, *rows.remarks, *agent_export.doubts(rows, options)))
 
 
 def _runs(rows: Rows, conventions: Conventions, timezone: str) -> pl.DataFrame:
