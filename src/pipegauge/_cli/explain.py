@@ -29,15 +29,11 @@ def explain(
     Its patterns, its next run, the smallest change that would be caught, and the runs left out.
     Without files it reads the store.
     """
-    from pipegauge._config.load import load_config
     from pipegauge._jobs.explain import explain_files, explain_stored
     from pipegauge._render.explanation import show_explanation
     from pipegauge._render.terminal import Terminal
 
-    config = load_config(
-        config_path, uses_store=not files, country=country, timezone=timezone, sensitivity=sensitivity
-    )
-    config = flags.over(config, files)
+    config = flags.configured(config_path, files, country=country, timezone=timezone, sensitivity=sensitivity)
     until = reading.moment(as_of, config.timezone)
     learned = (
         explain_files(files, config, pipeline, until) if files else explain_stored(config, pipeline, until)

@@ -43,17 +43,11 @@ def check(
 
     Exits with 0 for all clear, 1 for anomalies, and 2 if any part of the job failed.
     """
-    from pipegauge._config.load import load_config, require_set_up
+    from pipegauge._config.load import require_set_up
 
-    config = load_config(
-        config_path,
-        uses_store=not files,
-        method=method,
-        country=country,
-        timezone=timezone,
-        sensitivity=sensitivity,
+    config = flags.configured(
+        config_path, files, method=method, country=country, timezone=timezone, sensitivity=sensitivity
     )
-    config = flags.over(config, files)
     if not (files or config_path):
         require_set_up()
     until = reading.moment(as_of, config.timezone)
@@ -92,17 +86,10 @@ def backtest(
 
     Exits with 0 for all clear, 1 for anomalies, and 2 if any part of the job failed.
     """
-    from pipegauge._config.load import load_config
 
-    config = load_config(
-        config_path,
-        uses_store=not files,
-        method=method,
-        country=country,
-        timezone=timezone,
-        sensitivity=sensitivity,
+    config = flags.configured(
+        config_path, files, method=method, country=country, timezone=timezone, sensitivity=sensitivity
     )
-    config = flags.over(config, files)
 
     def job(progress: Report) -> "Outcome":
         if files:
@@ -131,11 +118,9 @@ def import_(
     """
     if not files:
         raise InputError("Name a file to import, as in `pipegauge import runs.csv`.")
-    from pipegauge._config.load import load_config
     from pipegauge._jobs.importing import import_files
 
-    config = load_config(config_path, timezone=timezone)
-    config = flags.over(config, files)
+    config = flags.configured(config_path, files, stores=True, timezone=timezone)
     with progress_shown() as progress:
         imported = import_files(files, config, config.files, progress)
     typer.echo(imported)

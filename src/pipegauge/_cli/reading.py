@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 import typer
 
+from pipegauge._cli.options import ConfigPath
 from pipegauge._model import clock
 from pipegauge._model.errors import InputError
 
@@ -64,10 +65,14 @@ class FileFlags:
         bool, typer.Option("--include-housekeeping", help="Keep SQL Server Agent's own maintenance jobs.")
     ] = False
 
-    def over(self, config: "Config", files: list[str] | None) -> "Config":
-        """Lay the flags over `config.files`."""
+    def configured(
+        self, path: ConfigPath, files: list[str] | None, *, stores: bool = False, **settings: Any
+    ) -> "Config":
+        """The configuration under `settings` and these flags. With `stores`, the files go to the store."""
         from pipegauge._config.file_flags import with_file_options
+        from pipegauge._config.load import load_config
 
+        config = load_config(path, uses_store=stores or not files, **settings)
         given = {name: value for name, value in asdict(self).items() if value}
         if given and not files:
             raise InputError("Flags that say how to read a file need a FILE. A source has its own settings.")

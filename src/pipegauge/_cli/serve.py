@@ -53,20 +53,13 @@ def report(
 
     With files, judges them and stores nothing. Without, shows the store as the last check left it.
     """
-    from pipegauge._config.load import load_config
     from pipegauge._jobs.views.report import write_report, write_report_of_files
 
     if not files and (as_of or method or country or sensitivity):
         raise InputError("--as-of, --method, --country and --sensitivity need a FILE: the store is judged.")
-    config = load_config(
-        config_path,
-        uses_store=not files,
-        method=method,
-        country=country,
-        timezone=timezone,
-        sensitivity=sensitivity,
+    config = flags.configured(
+        config_path, files, method=method, country=country, timezone=timezone, sensitivity=sensitivity
     )
-    config = flags.over(config, files)
     if files:
         with progress_shown() as progress:
             notes = write_report_of_files(

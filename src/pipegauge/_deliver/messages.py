@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Literal
 
 from pipegauge._model import words
-from pipegauge._model.incidents import ENDINGS, Evidence, Incident, Notice, when
+from pipegauge._model.incidents import ENDINGS, WATCH_PREFIX, Evidence, Incident, Notice, when
 
 MAX_BLOCKS = 25
 MAX_NAME = 120
@@ -133,7 +133,7 @@ def headline(incident: Incident) -> str:
         return f"{_name(incident)} {_BY_METHOD[evidence.method]}"
     if evidence.check in _BY_CHECK:
         return f"{_name(incident)} {_BY_CHECK[evidence.check]}"
-    if incident.pipeline.startswith("watch:"):
+    if incident.pipeline.startswith(WATCH_PREFIX):
         return f"{_name(incident)} saw {'no' if evidence.observed == 0 else 'an unusual number of'} changes"
     usual = next((v for v in (evidence.expected, evidence.lower, evidence.upper) if v is not None), None)
     low = None if usual is None or evidence.observed is None else evidence.observed < usual

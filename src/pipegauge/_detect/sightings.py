@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from pipegauge._model.incidents import WATCH_PREFIX
 from pipegauge._model.runs import Run
 from pipegauge._model.verdicts import Judgement
 
-SERIES_PREFIX = "watch:"
 _MINUTE, _HOUR = timedelta(minutes=1), timedelta(hours=1)
 _ENOUGH_WATCHED = 0.95  # a restart, or one failed poll, should not void a whole day
 
@@ -60,7 +60,7 @@ class Sightings:
         edges = ((first + number * step).astimezone(UTC) for number in count())
         for start, end in pairwise(takewhile(lambda edge: edge <= now, edges)):
             if (seen := self.between(start, end)).whole:
-                yield Run(SERIES_PREFIX + name, start, rows=seen.changes)
+                yield Run(WATCH_PREFIX + name, start, rows=seen.changes)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +78,7 @@ class Evidence:
 
 def as_watches(judgement: Judgement) -> Judgement:
     """A watch's series counts changes, and a day that was not watched is no missing run."""
-    is_watch = pl.col("pipeline").str.starts_with(SERIES_PREFIX)
+    is_watch = pl.col("pipeline").str.starts_with(WATCH_PREFIX)
     if not judgement.outlook.select(is_watch.any()).item():
         return judgement
     reworded = pl.col("reason").str.replace_all(r"\brow(s?)\b", "change$1")

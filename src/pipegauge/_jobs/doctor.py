@@ -23,7 +23,7 @@ from pipegauge._jobs.checking.collect import described
 from pipegauge._jobs.checking.queueing import ALERTS, ARCHIVE, RUN_LOG, destinations
 from pipegauge._model import clock
 from pipegauge._model.errors import ConfigError, StoreError
-from pipegauge._model.incidents import SOURCE_PREFIX, when
+from pipegauge._model.incidents import SOURCE_PREFIX, WATCH_PREFIX, when
 from pipegauge._model.settings import Settings, matches
 from pipegauge._model.words import plural
 from pipegauge._sources.base import Request, Source
@@ -61,7 +61,9 @@ def examine(config: Config, *, send_test: bool = False) -> Iterator[Finding]:
     if not config.alerts:
         yield Finding("alerts", "note", "None is configured, so nobody is told of incidents.")
     if pipelines:
-        yield from _idle_patterns(config, pipelines | known | {f"watch:{name}" for name in config.watches})
+        yield from _idle_patterns(
+            config, pipelines | known | {WATCH_PREFIX + name for name in config.watches}
+        )
 
 
 def _tried(part: str, settings: Settings, attempt: Callable[[], list[str]]) -> list[Finding]:

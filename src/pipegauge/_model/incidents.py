@@ -34,6 +34,7 @@ ENDINGS: dict[Resolution, str] = {
     "new_normal": "was marked as the new normal",
 }
 SOURCE_PREFIX = "source:"
+WATCH_PREFIX = "watch:"
 
 
 def when(at: datetime, timezone: str) -> str:

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping
 from hashlib import sha256
 from urllib.parse import quote, urlsplit
 
+from pipegauge._model.secrets import MASK
+
 MAX_URL = 8000
-MASK = "***"
 _SECRET_WORDS = "key|token|secret|pass|passwd|password|pwd|credentials?"
 _USER = re.compile(r"^(https?://)[^/?#]*@", re.IGNORECASE)
 _PARAMETER = re.compile(

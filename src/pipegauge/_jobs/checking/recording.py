@@ -16,7 +16,7 @@ from pipegauge._incidents.notices import plan
 from pipegauge._incidents.roots import Upstream, grouped
 from pipegauge._incidents.tracking import advance, closed, of_source
 from pipegauge._jobs.checking import queueing
-from pipegauge._model.incidents import SOURCE_PREFIX, Incident
+from pipegauge._model.incidents import SOURCE_PREFIX, WATCH_PREFIX, Incident
 from pipegauge._model.runs import INSTANT
 from pipegauge._model.settings import matches
 from pipegauge._store import incidents as stored
@@ -134,7 +134,7 @@ def _record_sources(
         of_source(SOURCE_PREFIX + name, known.pop(SOURCE_PREFIX + name, None), error, now)
         for name, error in errors.items()
     ]
-    configured = {*config.sources, *(f"watch:{name}" for name in config.watches)}
+    configured = {*config.sources, *(WATCH_PREFIX + name for name in config.watches)}
     gone = (one for name, one in known.items() if name.removeprefix(SOURCE_PREFIX) not in configured)
     stored.save_incidents(
         connection, [*filter(None, changed), *(closed(one, "ignored", now) for one in gone)]
@@ -167,6 +167,6 @@ def _upstream(connection: Connection, config: Config) -> Upstream:
     def upstream_of(pipeline: str) -> set[str]:
         settings = config.settings_for(pipeline)
         declared = (name for pattern in settings.after for name in named(pattern))
-        return {*declared, *learned.get(pipeline, ()), *(f"watch:{name}" for name in settings.fed_by)}
+        return {*declared, *learned.get(pipeline, ()), *(WATCH_PREFIX + name for name in settings.fed_by)}
 
     return upstream_of

@@ -7,7 +7,8 @@ from sqlalchemy import Connection
 
 from pipegauge._config.schema import Config
 from pipegauge._detect.feeds import REMEMBERED_LOADS, against_sources
-from pipegauge._detect.sightings import SERIES_PREFIX, Sightings, as_watches
+from pipegauge._detect.sightings import Sightings, as_watches
+from pipegauge._model.incidents import WATCH_PREFIX
 from pipegauge._model.runs import Run, run_frame
 from pipegauge._model.verdicts import VERDICT_ORDER, Judgement
 from pipegauge._store.capture import change_counts, error_minutes, healthy_periods
@@ -19,9 +20,9 @@ def watch_runs(connection: Connection, config: Config, now: datetime) -> pl.Data
     """The runs of each `watch:NAME`, from its last judged one on. That one may have grown since."""
     runs: list[Run] = []
     for name in config.watches:
-        settings = config.settings_for(SERIES_PREFIX + name)
+        settings = config.settings_for(WATCH_PREFIX + name)
         if not settings.ignore and (healthy := healthy_periods(connection, name)):
-            judged = load_outlook(connection, [SERIES_PREFIX + name])["last_run_at"].drop_nulls()
+            judged = load_outlook(connection, [WATCH_PREFIX + name])["last_run_at"].drop_nulls()
             since = judged[0] if judged.len() else healthy[0][0]
             seen = _sightings(connection, name, since)
             runs.extend(seen.series(name, since, now, settings.feed.period, settings.timezone))

@@ -13,6 +13,7 @@ from pipegauge._config.schema import Config
 from pipegauge._model import clock
 from pipegauge._model.changes import Change, WatchStatus
 from pipegauge._model.errors import ConfigError, InputError, StoreError
+from pipegauge._model.incidents import WATCH_PREFIX
 from pipegauge._model.settings import suggestion
 from pipegauge._store import capture
 from pipegauge._store.store import Store
@@ -89,9 +90,9 @@ def watch_errors(connection: Connection, config: Config) -> dict[str, str | None
     for name, watch in config.watches.items():
         status = _status(connection, name, watch, clock.now())
         if status.state == "running":
-            errors[f"watch:{name}"] = None
+            errors[WATCH_PREFIX + name] = None
         elif status.state == "failing" and (status.lag_seconds or 0) >= OUTAGE_SECONDS:
-            errors[f"watch:{name}"] = status.problems[0]
+            errors[WATCH_PREFIX + name] = status.problems[0]
     return errors
 
 

@@ -23,7 +23,9 @@ _NO_STEP_IDS = "some rows seem to be steps, and were read as whole runs. Add ste
 
 
 def is_export(table: Table, layout: Layout, options: FileOptions) -> bool:
-    return is_log_viewer(table) or _is_packed(table, layout, options) or _has_sign(table, layout, "step_name")
+    if is_log_viewer(table) or _is_packed(table, layout, options):
+        return True
+    return "step_name" in layout and _has_sign(next(table.chunks(layout), pl.DataFrame()), "step_name")
 
 
 def doubts(rows: Rows, options: FileOptions) -> list[Remark]:
@@ -42,11 +44,8 @@ def doubts(rows: Rows, options: FileOptions) -> list[Remark]:
     return [Remark(text, rows.table.origin)]
 
 
-def _has_sign(table: Table, layout: Layout, name: str) -> bool:
-    if name not in layout:
-        return False
-    chunk = next(table.chunks(layout), None)
-    return chunk is not None and as_text(chunk[name]).str.contains(_SIGNS[name]).any()
+def _has_sign(chunk: pl.DataFrame, name: str) -> bool:
+    return name in chunk and as_text(chunk[name]).str.contains(_SIGNS[name]).any()
 
 
 def _is_packed(table: Table, layout: Layout, options: FileOptions) -> bool:
@@ -55,10 +54,10 @@ def _is_packed(table: Table, layout: Layout, options: FileOptions) -> bool:
     if duration is None or "duration_seconds" in options.columns:
         return False
     header = spelling(table.header[duration])
-    if header == "runduration" and any(_has_sign(table, layout, name) for name in _SIGNS):
-        return True
-    chunk = next(table.chunks(layout), None) if header in ("runduration", "duration") else None
-    return chunk is not None and _skips_from_59_to_100(chunk)
+    if header not in ("runduration", "duration") or (chunk := next(table.chunks(layout), None)) is None:
+        return False
+    is_signed = header == "runduration" and any(_has_sign(chunk, name) for name in _SIGNS)
+    return is_signed or _skips_from_59_to_100(chunk)
 
 
 def _skips_from_59_to_100(chunk: pl.DataFrame) -> bool:
