@@ -273,3 +273,15 @@ def test_the_daily_summary_keeps_a_miss_of_more_than_a_day_ago(site):
         site.add(nightly("weekly", range(0, 70, 7)))
         site.check(at(72, 9))
     assert receiver.titles == ["Daily summary: 1 of 1 pipeline had anomalies"]
+
+
+def test_a_backfill_does_not_end_the_incident_of_a_missed_slot(site):
+    site.configure(NIGHTLY)
+    site.add(nightly("orders", 20))
+    site.check(at(20, 8))
+    site.add([replace(run, started_at=at(20, 9)) for run in nightly("orders", [20], mark="backfill")])
+    site.check(at(20, 10))
+    assert site.sql("select resolution from incidents") == [(None,)]
+    site.add(nightly("orders", [21]))
+    site.check(at(21, 8))
+    assert site.sql("select resolution from incidents") == [("recovered",)]

@@ -149,6 +149,7 @@ def load_runs(
     *,
     since: datetime | None = None,
     until: datetime | None = None,
+    mark: Mark | None = None,
 ) -> pl.DataFrame:
     """The runs that started from `since` up to, but not at, `until`, ordered by pipeline and start."""
     names = schema.pipelines
@@ -163,6 +164,8 @@ def load_runs(
         query = query.where(_TABLE.c.started_at >= since)
     if until:
         query = query.where(_TABLE.c.started_at < until)
+    if mark:
+        query = query.where(_TABLE.c.mark == mark)
     return read_frame(connection, query, RUN_SCHEMA).sort("pipeline", "started_at", "run_id")
 
 

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from pipegauge._config.schema import Config
 from pipegauge._deliver.messages import Composer
-from pipegauge._incidents.episodes import ANOMALOUS
+from pipegauge._incidents.episodes import ANOMALOUS, MISSED
 from pipegauge._incidents.notices import plan
 from pipegauge._incidents.roots import Upstream, grouped
 from pipegauge._incidents.tracking import advance, closed, of_source
@@ -22,6 +22,7 @@ from pipegauge._model.settings import matches
 from pipegauge._store import incidents as stored
 from pipegauge._store import outbox
 from pipegauge._store.pipelines import load_upstream, pipeline_names
+from pipegauge._store.runs import load_runs
 from pipegauge._store.verdicts import load_verdicts
 
 ABANDONED_AFTER = timedelta(days=30)  # the backlog of a destination that is no longer configured
@@ -49,7 +50,8 @@ def record(
         met = {name: start for name, start in starts.items() if name in marks.seen_until}
         first_contact = verdicts.filter(pl.col("pipeline").is_in(list(starts.keys() - met.keys())))
         current = pl.concat([first_contact, *_stored_since(connection, met)])
-        incidents = [_rated(one, config) for one in advance(current, known, marks.seen_until, now)]
+        advanced = advance(current, known, marks.seen_until, now, _backfills(connection, current))
+        incidents = [_rated(one, config) for one in advanced]
         stored.save_incidents(connection, [one for one in incidents if one != known.get(one.pipeline)])
         stored.settle(connection, incidents)
     seen = marks.seen_until
@@ -94,6 +96,14 @@ def rename(connection: Connection, config: Config, old: str, new: str, now: date
 def prune(connection: Connection, config: Config, now: datetime) -> None:
     stored.drop_closed(connection, now - timedelta(days=config.retention_days))
     outbox.drop_abandoned(connection, queueing.destinations(config), now - ABANDONED_AFTER)
+
+
+def _backfills(connection: Connection, verdicts: pl.DataFrame) -> pl.DataFrame | None:
+    """Those that may follow a missed slot. A verdict does not carry its run's mark."""
+    missed = verdicts.filter(MISSED).sort("at")
+    if missed.is_empty():
+        return None
+    return load_runs(connection, missed["pipeline"].unique(), since=missed["at"][0], mark="backfill")
 
 
 def _rated(incident: Incident, config: Config) -> Incident:
