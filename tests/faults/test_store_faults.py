@@ -17,7 +17,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from pydantic import SecretStr
 from sqlalchemy import Engine, event
+from support.postgres import Postgres
 from support.programs import eventually
 from support.receiver import Receiver
 from support.stores import Site, anomalies_of, at, next_release, nightly
@@ -27,6 +29,8 @@ from pipegauge._model import clock
 from pipegauge._model.errors import StoreError
 from pipegauge._model.runs import run_frame
 from pipegauge._store import runs, upgrade
+from pipegauge._store.leases import Lease
+from pipegauge._store.store import Store
 
 KILLS = int(os.environ.get("PIPEGAUGE_KILLS", 3))
 SEED = int(os.environ.get("PIPEGAUGE_SEED", 0))
@@ -215,3 +219,15 @@ def test_a_dead_holders_lease_passes_on_at_once_though_the_clock_stepped_back(st
         holder.kill()
     assert site.check().height == 2
     assert not list(Path().glob("*-lock-*"))
+
+
+def test_a_lease_left_from_before_a_restart_does_not_hang_its_own_holder():
+    with Postgres() as server, Store.open(SecretStr(server.new_database())) as store:
+        left = Lease(store, "job")
+        assert left.take()
+        server.stop()
+        left.release()  # in vain
+        server.start()
+        assert not Lease(store, "job").take()
+        left.release()
+        assert Lease(store, "job").take()

@@ -38,12 +38,12 @@ class Lease:
         """Take the lease, or renew it. False while another process has it."""
         presence = self.store.presence
         with self.store.write() as connection:
+            presence.enter()  # first: asking whether our own lost presence lives would lock it against us
             now = clock.now()
             held = connection.execute(select(leases).where(leases.c.name == self.name)).first()
             in_force = held is not None and held.token != self._token and held.expires_at > now
             if held and in_force and presence.is_alive(connection, held.holder):
                 return False
-            presence.enter()
             row = {"token": self._token, "holder": presence.holder, "expires_at": now + self.term}
             upsert(connection, leases, {"name": self.name, **row})
         return True
